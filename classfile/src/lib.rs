@@ -1,0 +1,1 @@
+//! Class files: parsing, descriptors, bytecode and its analysis.

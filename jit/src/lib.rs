@@ -1,0 +1,3 @@
+//! Everything that generates machine code: the interpreter, the baseline compiler, stubs and the optimizer.
+
+pub mod abi;

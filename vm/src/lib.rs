@@ -1,0 +1,1 @@
+//! Loading, linking, threads and tiering.
