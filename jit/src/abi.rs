@@ -194,6 +194,8 @@ pub struct ThreadState {
     pub carrier_thread: Cell<usize>,
     pub scoped_value_cache: Cell<usize>,
     pub resume: Resume,
+    /// The arguments of an [`ExitKind::Saving`] call. Its result replaces the first.
+    pub arguments: [Cell<u64>; 3],
 }
 
 /// Where to go on after a runtime call, if not at its return address. Unwinding, deoptimization and on-stack
@@ -269,7 +271,8 @@ pub enum ExitKind {
     /// A runtime call that keeps no register. An interpreted or baseline caller is before its current instruction,
     /// with every local and operand in its slot.
     Runtime,
-    /// A runtime call that keeps every general, vector and predicate register, but for the result.
+    /// A runtime call that keeps every allocatable register. Vectors and predicates live only inside vector loops,
+    /// which make no calls.
     Saving,
     /// A method about to be entered, with its arguments in saved registers and the caller's stack words.
     Arguments,

@@ -1,3 +1,5 @@
 //! Everything that generates machine code: the interpreter, the baseline compiler, stubs and the optimizer.
 
 pub mod abi;
+pub mod masm;
+pub mod target;
