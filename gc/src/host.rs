@@ -1,0 +1,64 @@
+//! What a collector asks of the VM.
+
+/// The VM, as seen during a collection: the world is stopped and every [`Tlab`](crate::Tlab) is retired. Only the
+/// thread that asked for the collection calls these methods.
+pub trait Host {
+    /// Reports every root slot, each once. Nothing moves until this returns.
+    fn roots(&self, roots: &mut Roots);
+
+    /// The slot that holds the head of the pending-reference list, which [`Host::roots`] also reports as strong. The
+    /// collector prepends references, linked through `discovered`; the last one's is null.
+    fn pending_references(&self) -> *mut usize;
+
+    /// Sets `SoftReference.clock`, if that class is loaded. Called after objects have moved.
+    fn set_soft_clock(&self, millis: i64);
+}
+
+/// Field offsets in `java.lang.ref.Reference` and `SoftReference`.
+#[derive(Clone, Copy, Debug)]
+pub struct ReferenceLayout {
+    pub referent: u32,
+    pub discovered: u32,
+    pub next: u32,
+    pub timestamp: u32,
+}
+
+/// The root slots of one collection.
+///
+/// A slot holds 0 or an object's plain address; its low three bits are the VM's, and are kept. Each method requires
+/// a slot that stays valid, and that nobody else touches, until the collection ends.
+#[derive(Default)]
+pub struct Roots {
+    pub(crate) strong: Vec<usize>,
+    pub(crate) weak: Vec<usize>,
+    /// A slot, its base's slot, and the distance between their values.
+    pub(crate) derived: Vec<(usize, usize, usize)>,
+}
+
+#[allow(clippy::missing_safety_doc, reason = "the type states the contract once")]
+impl Roots {
+    /// A slot that keeps its object alive.
+    #[inline]
+    pub unsafe fn strong(&mut self, slot: *mut usize) {
+        // SAFETY: the caller promises a valid slot.
+        if unsafe { *slot } != 0 {
+            self.strong.push(slot as usize);
+        }
+    }
+
+    /// A slot that is cleared once its object is no more than phantom reachable.
+    #[inline]
+    pub unsafe fn weak(&mut self, slot: *mut usize) {
+        // SAFETY: the caller promises a valid slot.
+        if unsafe { *slot } != 0 {
+            self.weak.push(slot as usize);
+        }
+    }
+
+    /// A slot that keeps its distance from the address in `base`, which is also reported as strong.
+    #[inline]
+    pub unsafe fn derived(&mut self, slot: *mut usize, base: *mut usize) {
+        // SAFETY: the caller promises valid slots.
+        self.derived.push((slot as usize, base as usize, unsafe { (*slot).wrapping_sub(*base) }));
+    }
+}

@@ -1,0 +1,97 @@
+//! The card table, and the table that finds the first object of a card in an old region.
+//!
+//! Only the cards of old regions mean anything: a clean one covers no reference to a young object.
+
+use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU8, AtomicU16};
+
+use super::{Mapping, REGION_BYTES, Table};
+use crate::barrier::{CARD_SHIFT, DIRTY};
+use crate::layout::OBJECT_ALIGNMENT;
+
+pub(crate) const CARD_BYTES: usize = 1 << CARD_SHIFT;
+const CLEAN: u8 = 0xff;
+/// The VM's own reservation starts here.
+const METADATA: usize = 0x2000_0000;
+
+pub(crate) struct Cards {
+    _memory: Mapping,
+    /// The card of `address` is at `base + (address >> CARD_SHIFT)`.
+    pub base: usize,
+    heap: usize,
+    /// For each card, where in its region the object that covers its first byte starts, in words.
+    starts: Table<AtomicU16>,
+}
+
+impl Cards {
+    /// Tries for the place where `base` is 0, which saves every barrier an addition and a register.
+    pub fn new(heap: Range<usize>) -> Option<Cards> {
+        let (first, count) = (heap.start >> CARD_SHIFT, heap.len() >> CARD_SHIFT);
+        let unbiased = (first + count <= METADATA).then(|| Mapping::at(first, count)).flatten();
+        let memory = unbiased.or_else(|| Mapping::anywhere(count))?;
+        // SAFETY: zero is a valid integer.
+        let starts = unsafe { Table::zeroed(count)? };
+        Some(Cards { base: memory.range().start.wrapping_sub(first), _memory: memory, heap: heap.start, starts })
+    }
+
+    #[inline]
+    fn card(&self, address: usize) -> &AtomicU8 {
+        // SAFETY: callers pass addresses in the heap, all of which the table covers.
+        unsafe { AtomicU8::from_ptr(self.base.wrapping_add(address >> CARD_SHIFT) as *mut u8) }
+    }
+
+    #[inline]
+    pub fn dirty(&self, slot: usize) {
+        self.card(slot).store(DIRTY, Relaxed);
+    }
+
+    pub fn is_dirty(&self, slot: usize) -> bool {
+        self.card(slot).load(Relaxed) == DIRTY
+    }
+
+    /// Cleans the cards of `range`, which no other thread is using.
+    pub fn clean(&self, range: Range<usize>) {
+        // SAFETY: the table covers the range, and the caller has it to itself.
+        unsafe { self.card(range.start).as_ptr().write_bytes(CLEAN, range.len() >> CARD_SHIFT) };
+    }
+
+    /// Cleans each run of dirty cards in `range` (whole cards, which no other thread is using), then visits it.
+    #[inline]
+    pub fn take_dirty(&self, range: Range<usize>, mut visit: impl FnMut(Range<usize>)) {
+        const GROUP: usize = 32;
+        let mut at = range.start;
+        while at < range.end {
+            // SAFETY: the group is inside the range, which the caller has to itself.
+            let group_is_clean = || unsafe { self.card(at).as_ptr().cast::<[u8; GROUP]>().read() } == [CLEAN; GROUP];
+            if at.is_multiple_of(GROUP * CARD_BYTES) && at + GROUP * CARD_BYTES <= range.end && group_is_clean() {
+                at += GROUP * CARD_BYTES;
+            } else if self.is_dirty(at) {
+                let start = at;
+                at = (start..range.end).step_by(CARD_BYTES).find(|&card| !self.is_dirty(card)).unwrap_or(range.end);
+                self.clean(start..at);
+                visit(start..at);
+            } else {
+                at += CARD_BYTES;
+            }
+        }
+    }
+
+    /// Notes an object or filler that was placed in an old region.
+    #[inline]
+    pub fn record(&self, start: usize, bytes: usize) {
+        let word = (start % REGION_BYTES / OBJECT_ALIGNMENT) as u16;
+        let mut card = start.next_multiple_of(CARD_BYTES);
+        while card < start + bytes {
+            self.starts[(card - self.heap) >> CARD_SHIFT].store(word, Relaxed);
+            card += CARD_BYTES;
+        }
+    }
+
+    /// The object or filler that covers the first byte of a card in an old region.
+    #[inline]
+    pub fn covering(&self, card: usize) -> usize {
+        let word = self.starts[(card - self.heap) >> CARD_SHIFT].load(Relaxed);
+        card - card % REGION_BYTES + usize::from(word) * OBJECT_ALIGNMENT
+    }
+}
