@@ -211,24 +211,24 @@ impl Heap {
         // Under stress no buffer is handed out, so that every allocation is a chance to collect.
         let buffer = (tlab.taken.get() / 8).clamp(TLAB_BYTES.start, TLAB_BYTES.end) & !(CACHE_LINE - 1);
         let replace = self.config.stress_interval == 0 && tlab.end.get() - tlab.top.get() <= buffer / 8;
-        let mut eden = self.eden.lock();
-        let mut take = |count: usize, kind| {
+        let take = |eden: &mut Eden, count: usize, kind| {
             let taken = (overdraw || count <= eden.budget).then(|| self.space.take(count, kind))??;
             eden.budget = eden.budget.saturating_sub(count);
             Some(taken)
         };
+        let mut eden = self.eden.lock();
         if bytes > LARGE_BYTES {
-            let (first, stale) = take((placement(0, bytes) + bytes).div_ceil(REGION_BYTES), RegionKind::YoungLarge)?;
+            let (first, stale) =
+                take(&mut eden, (placement(0, bytes) + bytes).div_ceil(REGION_BYTES), RegionKind::YoungLarge)?;
             drop(eden);
-            let start = placement(self.space.start_of(first), bytes);
+            let start = self.space.large_object(first);
             zero(start..stale.end.min(start + bytes));
             tlab.taken.set(tlab.taken.get() + bytes);
             return Some(start);
         }
         if placement(eden.free.start, bytes) + bytes > eden.free.end {
-            let (index, stale) = (overdraw || eden.budget > 0).then(|| self.space.take(1, RegionKind::Young))??;
-            let free = stale.start..self.space.start_of(index + 1);
-            *eden = Eden { free, stale: !stale.is_empty(), budget: eden.budget.saturating_sub(1) };
+            let (index, stale) = take(&mut eden, 1, RegionKind::Young)?;
+            (eden.free, eden.stale) = (self.space.extent(index), !stale.is_empty());
         }
         let start = placement(eden.free.start, bytes);
         let end = (start + bytes + if replace { buffer } else { 0 }).min(eden.free.end);

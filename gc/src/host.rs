@@ -15,7 +15,7 @@ pub trait Host {
 }
 
 /// Field offsets in `java.lang.ref.Reference` and `SoftReference`.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct ReferenceLayout {
     pub referent: u32,
     pub discovered: u32,

@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicU8, AtomicU16};
 use super::{Mapping, REGION_BYTES, Table};
 use crate::barrier::{CARD_SHIFT, DIRTY};
 use crate::layout::OBJECT_ALIGNMENT;
+use crate::object::Object;
 
 pub(crate) const CARD_BYTES: usize = 1 << CARD_SHIFT;
 const CLEAN: u8 = 0xff;
@@ -85,6 +86,31 @@ impl Cards {
         while card < start + bytes {
             self.starts[(card - self.heap) >> CARD_SHIFT].store(word, Relaxed);
             card += CARD_BYTES;
+        }
+    }
+
+    /// Turns a gap in an old region into a filler: a header with no class, and the gap's size as its state word.
+    pub fn fill(&self, gap: Range<usize>) {
+        if !gap.is_empty() {
+            // SAFETY: the gap is aligned memory of the heap that holds no live object.
+            unsafe { (gap.start as *mut u64).write((gap.len() as u64) << 32) };
+            self.record(gap.start, gap.len());
+        }
+    }
+
+    /// Calls `visit` with each object of an old region that overlaps `range`, which starts on a card.
+    #[inline]
+    pub fn objects_in(&self, range: Range<usize>, mut visit: impl FnMut(Object)) {
+        let mut at = self.covering(range.start);
+        while at < range.end {
+            // SAFETY: an old region is a sequence of objects and fillers, both of which have headers.
+            let object = unsafe { Object::at(at) };
+            if object.class_word() == 0 {
+                at += object.state().load(Relaxed) as usize;
+            } else {
+                at += object.size();
+                visit(object);
+            }
         }
     }
 

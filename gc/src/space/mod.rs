@@ -3,6 +3,7 @@
 //! An ordinary object lies within one region. A large one has a run of regions to itself, and never moves. More
 //! addresses are reserved than the heap may use, so that a run can be found although the regions in use are scattered.
 
+mod bitmap;
 mod cards;
 mod mapping;
 
@@ -13,6 +14,8 @@ use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicUsize};
 use parking_lot::Mutex;
 
 use crate::barrier::Encoding;
+use crate::layout::placement;
+pub(crate) use bitmap::{BLOCK_BYTES, Bitmap};
 pub(crate) use cards::{CARD_BYTES, Cards};
 pub(crate) use mapping::{Mapping, Table};
 
@@ -25,23 +28,24 @@ const GIGABYTE: usize = 1 << 30;
 /// Addresses below are left to the VM's metadata and code.
 const LOWEST_HEAP: usize = 2 * GIGABYTE;
 
-#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+/// The kinds that a young collection traces into come last.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Debug)]
 #[repr(u8)]
 pub(crate) enum RegionKind {
     Free,
-    /// Holds new objects, or ones that survived young collections. It has gaps, so it cannot be walked.
-    Young,
     /// Filled with objects and fillers from start to end.
     Old,
-    /// The first region of a large object.
-    YoungLarge,
+    /// The first region of an old large object.
     OldLarge,
     /// A further region of a large object.
     LargeTail,
-    /// During a young collection: live objects are copied out.
-    Evacuating,
+    /// Holds new objects, or ones that survived young collections. It has gaps, so it cannot be walked.
+    Young,
+    YoungLarge,
     /// During a young collection: live objects stay, because the region is pinned.
     Retained,
+    /// During a collection: live objects move.
+    Evacuating,
 }
 
 #[repr(C)]
@@ -49,7 +53,7 @@ pub(crate) struct Region {
     /// How many critical sections hold an object here. It changes only outside collections.
     pub pins: AtomicU32,
     /// For the first region of a large object, the length of its run.
-    pub run: AtomicU32,
+    run: AtomicU32,
     /// Whether the memory has been used, and so is neither zero nor uncommitted.
     touched: AtomicBool,
 }
@@ -132,6 +136,26 @@ impl Space {
     pub fn kind(&self, index: usize) -> RegionKind {
         // SAFETY: only `set_kind` writes the table, and zero is `Free`.
         unsafe { std::mem::transmute::<u8, RegionKind>(self.kinds[index].load(Relaxed)) }
+    }
+
+    /// The kind of the region that holds `address`, which is in the heap.
+    #[inline]
+    pub fn kind_at(&self, address: usize) -> RegionKind {
+        self.kind(self.index_of(address))
+    }
+
+    pub fn is_pinned(&self, index: usize) -> bool {
+        self.regions[index].pins.load(Relaxed) != 0
+    }
+
+    /// The addresses of a region, or of the whole run that starts with it.
+    pub fn extent(&self, index: usize) -> Range<usize> {
+        self.start_of(index)..self.start_of(index + self.regions[index].run.load(Relaxed) as usize)
+    }
+
+    /// The object in a run of large regions.
+    pub fn large_object(&self, index: usize) -> usize {
+        placement(self.start_of(index), LARGE_BYTES)
     }
 
     #[inline]
