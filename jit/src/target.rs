@@ -4,7 +4,7 @@
 
 use smallvec::SmallVec;
 
-use crate::masm::{FReg, Reg};
+use crate::masm::{FReg, Masm, Reg, aarch64::Aarch64, x64::X64};
 
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub enum Cpu {
@@ -71,7 +71,7 @@ const X64_REGISTERS: Registers = Registers {
     method: Reg(3),
     result: Reg(6),
     float_result: FReg(0),
-    allocatable: list![Reg: 6 1 7 3 2 8 9 10 11 14 13 12],
+    allocatable: list![Reg: 6 1 7 3 8 9 10 11 14 13 12 2],
     float_allocatable: list![FReg: 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14],
     arguments: list![Reg: 6 2 1 8 9 7],
     float_arguments: list![FReg: 0 1 2 3 4 5 6 7],
@@ -79,7 +79,7 @@ const X64_REGISTERS: Registers = Registers {
     c_preserved: list![Reg: 3 12 13 14],
 };
 
-/// `x17` and `x30` are further scratch registers. `Reg(31)` is always `sp`, never the zero register.
+/// `x17` is a second scratch register. `Reg(31)` is always `sp`, never the zero register.
 const AARCH64_REGISTERS: Registers = Registers {
     sp: Reg(31),
     fp: Reg(29),
@@ -173,6 +173,14 @@ impl Target {
         match self.cpu {
             Cpu::X64 => &X64_REGISTERS,
             Cpu::Aarch64 => &AARCH64_REGISTERS,
+        }
+    }
+
+    /// An empty assembler for this machine.
+    pub fn assembler(&self) -> Box<dyn Masm> {
+        match self.cpu {
+            Cpu::X64 => Box::new(X64::new(*self)),
+            Cpu::Aarch64 => Box::new(Aarch64::new(*self)),
         }
     }
 

@@ -4,8 +4,10 @@
 //! other register but the target's scratch registers. `sp` may be a base, and an operand of `mov`, `lea`, comparison
 //! (on the left), and addition or subtraction. On AArch64 with SVE, `p7` is all-true in all generated code.
 
+pub mod aarch64;
 mod buffer;
 mod operand;
+pub mod x64;
 
 pub use buffer::{Buffer, Code, Label};
 pub use operand::*;
@@ -57,7 +59,10 @@ pub trait Masm {
     fn fselect(&mut self, test: Test, precision: Precision, to: FReg, then: FReg, otherwise: FReg);
     fn jump(&mut self, label: Label);
     /// Jumps to `labels[index]`. All 64 bits of `index` count, and it is in range.
-    fn jump_table(&mut self, index: Reg, labels: &[Label]);
+    fn jump_table(&mut self, index: Reg, labels: &[Label]) {
+        let table = self.buffer().address_table(labels);
+        self.jump_through(table, index);
+    }
     /// Jumps through entry `index` of a table made by [`Buffer::address_table`].
     fn jump_through(&mut self, table: Label, index: Reg);
     /// Leaves the return address where it is, so it serves as a tail call when no frame is pushed.
