@@ -85,6 +85,14 @@ impl Barriers {
         !matches!(self.set, BarrierSet::None)
     }
 
+    /// Whether [`Barriers::before_store`] does anything.
+    #[inline]
+    pub const fn acts_before_stores(&self) -> bool {
+        match self.set {
+            BarrierSet::None | BarrierSet::CardTable { .. } => false,
+        }
+    }
+
     /// Whether a store of null may go without barriers.
     #[inline]
     pub const fn ignores_null_stores(&self) -> bool {

@@ -94,6 +94,8 @@ pub struct MethodHeader {
 pub mod method_flags {
     pub const STATIC: u32 = 0x08;
     pub const SYNCHRONIZED: u32 = 0x20;
+    /// For a method that returns a boolean, byte, char or short, the bits from here up hold that `BasicType`.
+    pub const NARROW_RESULT_SHIFT: u32 = 16;
 }
 
 /// What a constant pool entry, or one `invokedynamic`, resolved to.
@@ -194,7 +196,7 @@ pub struct ThreadState {
     pub carrier_thread: Cell<usize>,
     pub scoped_value_cache: Cell<usize>,
     pub resume: Resume,
-    /// The arguments of an [`ExitKind::Saving`] call. Its result replaces the first.
+    /// The arguments of a runtime call. The result of an [`ExitKind::Saving`] one replaces the first.
     pub arguments: [Cell<u64>; 3],
 }
 
@@ -247,6 +249,8 @@ pub mod frame {
 
     /// Entry frames, by which Rust calls Java: the previous [`exit_frame`](super::ThreadState::exit_frame).
     pub const PREVIOUS_EXIT: i32 = -8;
+    /// `fp - sp` in an entry frame, leaving out stack arguments.
+    pub const ENTRY_BYTES: u32 = 176;
 
     /// Exit frames: the [`ExitKind`](super::ExitKind), as 64 bits.
     pub const EXIT_KIND: i32 = -8;
@@ -326,11 +330,59 @@ pub enum RuntimeCall {
     ThrowIncompatibleReceiver,
     /// `(reason)`, from a `Saving` frame: replaces the optimized caller with interpreted frames.
     Deoptimize,
+    /// `()`, from a `Saving` frame that stands in for a callee which has just returned to a redirected address. The
+    /// frame has the true return address, and the result is in its saved registers, or in `arguments`.
+    DivertedReturn,
     /// `(local reference)`, from a `Native` frame: locks for a synchronized native method.
     NativeLock,
-    /// `(local reference to unlock, or 0)`, from a `Native` frame that is `MANAGED` again and has released its local
-    /// references but for that one and the result's: polls, unlocks and throws any pending exception.
+    /// `(local reference to unlock, or 0)`, from a `Native` frame that is `MANAGED` again: polls, unlocks and throws
+    /// any pending exception. The wrapper releases its local references afterwards, in every case.
     NativeReturn,
     /// `(bytes)`, from a `Native` frame: the SVE vector length is now `bytes`. Does not return.
     VectorLengthChanged,
 }
+
+impl RuntimeCall {
+    /// In the order of their numbers.
+    pub const ALL: [RuntimeCall; 23] = {
+        use RuntimeCall::*;
+        [
+            MethodEntry,
+            Poll,
+            HotLoop,
+            Resolve,
+            New,
+            NewArray,
+            NewMultiArray,
+            Lock,
+            Unlock,
+            LockMethod,
+            UnlockMethod,
+            Throw,
+            ThrowNullPointer,
+            ThrowDivisionByZero,
+            ThrowArrayIndex,
+            ThrowClassCast,
+            ThrowArrayStore,
+            ThrowIncompatibleReceiver,
+            Deoptimize,
+            DivertedReturn,
+            NativeLock,
+            NativeReturn,
+            VectorLengthChanged,
+        ]
+    };
+}
+
+/// The arguments with which Rust calls Java, placed as `Target::java_arguments` says, by register number.
+#[repr(C)]
+pub struct JavaCall {
+    pub integers: [u64; 16],
+    /// A `float` or `double` result replaces the first.
+    pub floats: [u64; 8],
+    pub stack: *const u64,
+    pub stack_words: usize,
+}
+
+/// Calls a method, and gives its result if that is an integer or a reference.
+pub type CallJava = unsafe extern "C" fn(thread: *const ThreadState, method: MethodId, call: *mut JavaCall) -> u64;

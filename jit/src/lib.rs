@@ -3,3 +3,7 @@
 pub mod abi;
 pub mod masm;
 pub mod target;
+pub mod profile;
+pub mod snippets;
+pub mod stubs;
+pub mod template;

@@ -57,6 +57,13 @@ pub struct Registers {
     pub c_preserved: &'static [Reg],
 }
 
+impl Registers {
+    /// Registers that hold nothing at a method's entry, and that carry no C argument.
+    pub fn spare(&self) -> [Reg; 5] {
+        [10, 11, 12, 13, 14].map(Reg)
+    }
+}
+
 macro_rules! list {
     ($class:ident: $($number:literal)*) => { &[$($class($number)),*] };
 }

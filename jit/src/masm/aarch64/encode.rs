@@ -66,7 +66,10 @@ impl Transfer {
 
     /// Of `1 << log2` bytes, up to 16, in a vector register.
     pub fn vector(load: bool, log2: u8) -> Transfer {
-        Transfer { bits: u32::from(log2 & 3) << 30 | 1 << 26 | u32::from(log2 >> 2) << 23 | u32::from(load) << 22, log2 }
+        Transfer {
+            bits: u32::from(log2 & 3) << 30 | 1 << 26 | u32::from(log2 >> 2) << 23 | u32::from(load) << 22,
+            log2,
+        }
     }
 }
 
@@ -187,7 +190,9 @@ impl Aarch64 {
                 return self.put(what.bits | 0x3820_6800 | u32::from(scale != 0) << 12, register, base.0, index.0);
             }
             // The index comes last where it can, as it is more often what the access waits for.
-            (_, Some(index)) if indexable => (Mem { index: None, ..address }, Mem::indexed(Reg(scratch), index, scale, 0)),
+            (_, Some(index)) if indexable => {
+                (Mem { index: None, ..address }, Mem::indexed(Reg(scratch), index, scale, 0))
+            }
             (Some(_), Some(_)) if scaled || unscaled => (Mem { offset: 0, ..address }, Mem::at(Reg(scratch), offset)),
             (None, None) if aligned && (offset & 0xffff) >> what.log2 < 4096 => {
                 (Mem { offset: offset & !0xffff, ..address }, Mem::at(Reg(scratch), offset & 0xffff))

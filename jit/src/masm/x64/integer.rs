@@ -248,7 +248,11 @@ impl X64 {
                 let ordinary = this.buffer.label();
                 this.arithmetic(COMPARE, width, divisor, Operand::Imm(-1));
                 this.buffer.x64_jump(Some(cc::NOT_EQUAL), ordinary);
-                if result == RAX { this.op(width, &[0xf7], 3, RAX) } else { this.mov(W32, RDX, Operand::Imm(0)) }
+                if result == RAX {
+                    this.op(width, &[0xf7], 3, RAX)
+                } else {
+                    this.mov(W32, RDX, Operand::Imm(0))
+                }
                 this.jump(done);
                 this.buffer.bind(ordinary);
             }
