@@ -105,7 +105,7 @@ pub mod method_flags {
 /// | `getfield`, `putfield` | `GET`, `PUT` | `kind`, `volatile`, `offset` |
 /// | `getstatic`, `putstatic` | `GET_STATIC`, `PUT_STATIC` | the same, and `root`, the holder's mirror |
 /// | `invokestatic` | `STATIC` | `kind`, `slots`, `adapter`, `target` |
-/// | `invokespecial` | `SPECIAL` | the same, with the method in `special`; `offset` is 0 or a class that the receiver must have |
+/// | `invokespecial` | `SPECIAL` | the same, with the method in `special`; `bits` is 0 or a class that the receiver must have |
 /// | `invokevirtual`, `invokeinterface`, `invokedynamic` | `INVOKE` | `kind`, `slots`, `adapter`, `target`, `dispatch`, `offset`, `root` |
 /// | `new` | `NEW` | `target`, an initialized class |
 /// | `checkcast`, `instanceof`, `multianewarray` | `CLASS` | `target` |

@@ -24,9 +24,10 @@ pub struct Method<'a> {
     pub id: MethodId,
     pub signature: &'a Signature,
     pub flow: &'a Flow<'a>,
-    /// What [`MethodHeader::bytecode`] and [`MethodHeader::sites`] point at.
+    /// What [`MethodHeader::bytecode`] points at.
     pub bytecode: &'a [u8],
-    pub sites: &'a [Site],
+    /// The site at an index from [`MethodHeader::sites`].
+    pub site: &'a dyn Fn(u32) -> &'static Site,
     pub profile: &'a Profile,
 }
 
@@ -101,8 +102,8 @@ impl<'a> T<'a> {
     fn lasting_site(&self, index: u16) -> &'a Site {
         let method = self.tier.method;
         match method.bytecode[self.bci as usize..] {
-            [op::INVOKEDYNAMIC, a, b, c, d, ..] => &method.sites[u32::from_ne_bytes([a, b, c, d]) as usize],
-            _ => &method.sites[usize::from(index)],
+            [op::INVOKEDYNAMIC, a, b, c, d, ..] => (method.site)(u32::from_ne_bytes([a, b, c, d])),
+            _ => (method.site)(index.into()),
         }
     }
 

@@ -158,7 +158,7 @@ impl<'a, T: Tier<'a>> Template<'a, T> {
         match (kind, receiver) {
             (InvokeKind::Static, _) => return self.m.mov32(method, site.get(Word::Target)),
             (InvokeKind::Special, Some(receiver)) => {
-                self.check_receiver(site, Word::Offset, receiver);
+                self.check_receiver(site, Word::Bits, receiver);
                 return self.m.mov32(method, site.get(Word::Special));
             }
             (InvokeKind::Interface, Some(receiver)) => self.check_receiver(site, Word::Root, receiver),

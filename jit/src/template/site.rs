@@ -32,6 +32,8 @@ pub(super) enum Word {
     Target,
     Special,
     Root,
+    /// The low half.
+    Bits,
 }
 
 impl SiteRef<'_> {
@@ -42,6 +44,7 @@ impl SiteRef<'_> {
                 Word::Target => site.target.load(Relaxed).into(),
                 Word::Special => site.special.load(Relaxed).into(),
                 Word::Root => site.root.load(Relaxed).into(),
+                Word::Bits => (site.bits.load(Relaxed) as u32).into(),
             },
             SiteRef::At(site) => {
                 let offsets = [
@@ -49,6 +52,7 @@ impl SiteRef<'_> {
                     offset_of!(Site, target),
                     offset_of!(Site, special),
                     offset_of!(Site, root),
+                    offset_of!(Site, bits),
                 ];
                 Mem::at(site, offsets[word as usize] as i32).into()
             }
