@@ -97,6 +97,12 @@ pub fn load_mirror(m: &mut dyn Masm, to: Reg, class: Reg) {
 
 /// Leaves in `entry` the address of the [`Supertype`] of `class` that names `wanted`.
 fn probe(m: &mut dyn Masm, entry: Reg, class: Reg, wanted: Wanted, missing: Label) {
+    find_entry(m, entry, class, wanted);
+    m.branch32(Cond::Ne, field!(entry, Supertype, class), wanted.operand(), missing);
+}
+
+/// The same for the one entry that may name it.
+fn find_entry(m: &mut dyn Masm, entry: Reg, class: Reg, wanted: Wanted) {
     match wanted {
         Wanted::Known { hash, .. } => m.mov32(entry, hash),
         Wanted::Reg(wanted) => m.mov32(entry, field!(wanted, ClassHeader, hash)),
@@ -104,7 +110,6 @@ fn probe(m: &mut dyn Masm, entry: Reg, class: Reg, wanted: Wanted, missing: Labe
     m.op32(Shr, entry, entry, field!(class, ClassHeader, supertype_shift));
     m.op32(And, entry, entry, field!(class, ClassHeader, supertype_mask));
     m.op32(Add, entry, entry, field!(class, ClassHeader, supertypes));
-    m.branch32(Cond::Ne, field!(entry, Supertype, class), wanted.operand(), missing);
 }
 
 /// Branches unless the class id in `class` is that of a subtype of `wanted`.
@@ -147,6 +152,13 @@ pub fn select_interface(m: &mut dyn Masm, to: Reg, class: Reg, interface: Wanted
     probe(m, to, class, interface, missing);
     m.mov32(to, field!(to, Supertype, methods));
     select_at(m, to, to, offset);
+}
+
+/// The address of the methods that `class` selects for an interface, or 0 if it does not implement it.
+pub fn interface_table(m: &mut dyn Masm, to: Reg, class: Reg, interface: Wanted) {
+    find_entry(m, to, class, interface);
+    let found = Test::int(Cond::Eq, W32, field!(to, Supertype, class), interface.operand());
+    m.select(found, W32, to, field!(to, Supertype, methods).into(), 0.into());
 }
 
 /// Takes the memory from the buffer's top, which is in `to`, up to `end`.

@@ -1,0 +1,276 @@
+//! Methods of the class library that are built as nodes rather than called or parsed.
+//!
+//! Each gives `None` to decline, before it has had any effect, and [`Value::NONE`] if it has no result. One that handles
+//! only the usual case guards with [`Reason::Intrinsic`], and declines once that has failed.
+
+use std::mem::offset_of;
+
+use vela_classfile::BasicType;
+use vela_gc::layout::{STATE_OFFSET, state};
+
+use super::Builder;
+use super::control::{Join, RARE};
+use crate::abi::{ClassHeader, ClassId, ThreadState};
+use crate::ir::BinaryOp::{self, *};
+use crate::ir::{Access, Alias, Cond, Op, Order, RefType, Type, UnaryOp, Value};
+use crate::runtime::{KnownClass, Leaf, MethodInfo, Reason};
+
+impl Builder<'_> {
+    pub(super) fn intrinsic(&mut self, info: &MethodInfo, args: &[Value]) -> Option<Value> {
+        let holder = std::str::from_utf8(info.boot_holder?).ok()?;
+        let name = std::str::from_utf8(info.name).ok()?;
+        let result = Type::of(info.signature.result);
+        let class = holder.strip_prefix("java/lang/").unwrap_or(holder);
+        match (class, name, args) {
+            ("Math" | "StrictMath", ..) => self.math(name, result, args),
+            ("Integer" | "Long" | "Float" | "Double", _, &[x]) if info.is_static => self.bit_operation(name, result, x),
+            ("Object", "getClass", &[object]) => Some(self.get_class(object)),
+            ("Object", "hashCode", &[object]) | ("System", "identityHashCode", &[object]) => self.identity_hash(info, object),
+            ("Object", "clone", &[object]) => self.clone_array(object),
+            ("System", "arraycopy", &[from, at, to, to_at, count]) => self.copy_array([from, at], [to, to_at], count),
+            ("Thread", "currentThread", []) => Some(self.thread(offset_of!(ThreadState, current_thread))),
+            ("Thread", "currentCarrierThread", []) => Some(self.thread(offset_of!(ThreadState, carrier_thread))),
+            ("Thread", "ensureMaterializedForStackWalk", &[object])
+            | ("java/security/AccessController", "ensureMaterializedForStackWalk", &[object])
+            | ("ref/Reference", "reachabilityFence", &[object]) => {
+                self.e.append(Op::KeepAlive, Type::Void, &[object]);
+                Some(Value::NONE)
+            }
+            ("ref/Reference", "get0", &[reference]) => Some(self.referent(reference)),
+            ("ref/Reference" | "ref/PhantomReference", "refersTo0", &[reference, object]) => {
+                let referent = self.referent(reference);
+                Some(self.boolean(Cond::Eq, referent, object))
+            }
+            ("Class", ..) if !info.is_static => self.class_query(name, args),
+            ("reflect/Array", "newArray", &[element, length]) => {
+                let class = self.runtime.array_of(self.mirrored(element)?)?;
+                Some(self.new_array(class, length))
+            }
+            ("java/util/Arrays", "copyOf", &[original, length, class]) => self.copy_of(original, length, class),
+            ("invoke/MethodHandleImpl", "isCompileConstant", &[object]) => {
+                Some(self.int(self.e.graph[object].op.is_constant().into()))
+            }
+            ("invoke/MethodHandleImpl", "profileBoolean", &[outcome, _]) => Some(outcome),
+            ("jdk/internal/util/Preconditions", "checkIndex", &[index, length, _]) => {
+                let zero = self.e.graph.constant(result, 0);
+                self.assume(Cond::Ge, length, zero)?;
+                self.assume(Cond::Below, index, length).map(|()| index)
+            }
+            ("StringUTF16", "getChar", &[bytes, index]) => self.utf16(bytes, index, None),
+            ("StringUTF16", "putChar", &[bytes, index, value]) => self.utf16(bytes, index, Some(value)),
+            ("jdk/internal/util/ArraysSupport", "vectorizedMismatch", &[a, a_at, b, b_at, count, scale]) => {
+                let count = self.e.unary(UnaryOp::Convert, Type::I64, count);
+                let bytes = self.e.binary(Shl, count, scale);
+                let found = self.leaf(Leaf::Mismatch, None, Type::I64, &[a, a_at, b, b_at, bytes]);
+                let index = self.e.binary(Shr, found, scale);
+                Some(self.e.unary(UnaryOp::Convert, Type::I32, index))
+            }
+            ("jdk/internal/misc/Unsafe", ..) if !info.is_static => self.unsafe_operation(info, name, &args[1..]),
+            _ => None,
+        }
+    }
+
+    pub(super) fn assume(&mut self, cond: Cond, a: Value, b: Value) -> Option<()> {
+        self.may_assume(Reason::Intrinsic).then(|| self.guard(cond, a, b, Reason::Intrinsic))?
+    }
+
+    fn assume_not_null(&mut self, object: Value) -> Option<()> {
+        let null = self.e.graph.null();
+        self.assume(Cond::Ne, object, null)
+    }
+
+    fn math(&mut self, name: &str, ty: Type, args: &[Value]) -> Option<Value> {
+        if args.iter().any(|&arg| self.ty(arg) != ty) {
+            return None;
+        }
+        let op = match name {
+            "abs" => Op::Unary(UnaryOp::Abs),
+            "sqrt" => Op::Unary(UnaryOp::Sqrt),
+            "floor" => Op::Unary(UnaryOp::Floor),
+            "ceil" => Op::Unary(UnaryOp::Ceil),
+            "rint" => Op::Unary(UnaryOp::Rint),
+            "min" => Op::Binary(Min),
+            "max" => Op::Binary(Max),
+            "multiplyHigh" => Op::Binary(MulHigh),
+            "unsignedMultiplyHigh" => Op::Binary(UnsignedMulHigh),
+            "fma" => Op::Fma,
+            _ => return None,
+        };
+        Some(self.e.compute(op, ty, args))
+    }
+
+    fn bit_operation(&mut self, name: &str, ty: Type, x: Value) -> Option<Value> {
+        let op = match name {
+            "numberOfLeadingZeros" => UnaryOp::LeadingZeros,
+            "numberOfTrailingZeros" => UnaryOp::TrailingZeros,
+            "bitCount" => UnaryOp::BitCount,
+            "reverseBytes" => UnaryOp::ReverseBytes,
+            "floatToRawIntBits" | "intBitsToFloat" | "doubleToRawLongBits" | "longBitsToDouble" => UnaryOp::Reinterpret,
+            _ => return None,
+        };
+        Some(self.e.unary(op, ty, x))
+    }
+
+    /// A reference outside the heap, which is never null and has the given class.
+    fn root(&mut self, base: Value, offset: usize, class: KnownClass) -> Value {
+        let value = self.e.compute(Op::Load(Access::immutable(BasicType::Long, offset)), Type::Ref, &[base]);
+        let (exact, class) = (class == KnownClass::Class, Some(self.runtime.known_class(class)));
+        self.e.graph[value].known = RefType { class, exact, non_null: true };
+        value
+    }
+
+    fn thread(&mut self, offset: usize) -> Value {
+        let state = self.e.compute(Op::Thread, Type::I64, &[]);
+        let thread = self.e.append(Op::Load(Access::field(BasicType::Long, Alias::ANY, offset as i32)), Type::Ref, &[state]);
+        let class = Some(self.runtime.known_class(KnownClass::Thread));
+        self.e.graph[thread].known = RefType { class, exact: false, non_null: true };
+        thread
+    }
+
+    fn get_class(&mut self, object: Value) -> Value {
+        let class = self.class_of(object);
+        if let Some(class) = self.e.graph.as_class(class) {
+            return self.mirror(class);
+        }
+        let slot = self.class_field(class, offset_of!(ClassHeader, mirror));
+        self.root(slot, 0, KnownClass::Class)
+    }
+
+    fn referent(&mut self, reference: Value) -> Value {
+        let access = Access::field(BasicType::Reference, Alias::ANY, self.runtime.injected().referent);
+        self.e.append(Op::Load(access.ordered(Order::Opaque)), Type::Ref, &[reference])
+    }
+
+    fn identity_hash(&mut self, info: &MethodInfo, object: Value) -> Option<Value> {
+        let (mut join, zero, null) = (Join::default(), self.int(0), self.e.graph.null());
+        let present = self.fork(Cond::Eq, object, null, RARE);
+        self.arrive(&mut join, zero);
+        if self.resume(present) {
+            let word = self.e.append(Op::Load(Access::field(BasicType::Int, Alias::ANY, STATE_OFFSET)), Type::I32, &[object]);
+            let hash = self.e.with_constant(Ushr, word, state::HASH_SHIFT.into());
+            let unhashed = self.fork(Cond::Ne, hash, zero, 0.99);
+            self.arrive(&mut join, hash);
+            self.resume(unhashed);
+            let hash = self.call_out_of_line(info.id, &[object], Type::I32);
+            self.arrive(&mut join, hash);
+        }
+        self.join(join)
+    }
+
+    /// The class that a constant mirror stands for.
+    pub(super) fn mirrored(&self, mirror: Value) -> Option<ClassId> {
+        self.runtime.mirrored(self.e.graph.as_object(mirror)?)
+    }
+
+    /// The id of the class that a mirror, not null, stands for. Primitive classes are left to the library.
+    fn class_id(&mut self, mirror: Value) -> Option<Value> {
+        if self.e.graph.as_object(mirror).is_some() {
+            return self.mirrored(mirror).map(|class| self.e.graph.class(class));
+        }
+        if let Some(class) = crate::opt::fold::mirrored_class(&self.e, mirror) {
+            return Some(class);
+        }
+        let id = self.class_field(mirror, self.runtime.injected().mirrored_class as usize);
+        let zero = self.int(0);
+        self.assume(Cond::Ne, id, zero).map(|()| id)
+    }
+
+    fn class_query(&mut self, name: &str, args: &[Value]) -> Option<Value> {
+        match (name, args) {
+            ("isInstance", &[mirror, object]) => {
+                let class = self.class_id(mirror)?;
+                self.instance_of(object, class)
+            }
+            ("cast", &[mirror, object]) if self.may_assume(Reason::Intrinsic) => {
+                self.cast(object, self.mirrored(mirror)?, Reason::Intrinsic).map(|()| object)
+            }
+            ("isAssignableFrom", &[mirror, other]) => {
+                self.assume_not_null(other)?;
+                let (wanted, own) = (self.class_id(mirror)?, self.class_id(other)?);
+                Some(self.boolean(Cond::Subtype, own, wanted))
+            }
+            ("isArray" | "isInterface" | "isPrimitive", &[mirror]) => {
+                let info = self.runtime.class(self.mirrored(mirror)?);
+                Some(self.int((name == "isArray" && info.element.is_some() || name == "isInterface" && info.is_interface).into()))
+            }
+            _ => None,
+        }
+    }
+
+    /// A character of a string's bytes, whose bounds the library has checked.
+    fn utf16(&mut self, bytes: Value, index: Value, stored: Option<Value>) -> Option<Value> {
+        self.assume_not_null(bytes)?;
+        let access = Access { ty: BasicType::Char, scale: 1, ..Access::element(BasicType::Byte, 0) };
+        let Some(value) = stored else {
+            return Some(self.e.append(Op::Load(Access { alias: Alias::ANY, ..access }), Type::I32, &[bytes, index]));
+        };
+        self.e.append(Op::Store(access.ordered(Order::Opaque)), Type::Void, &[bytes, index, value]);
+        Some(Value::NONE)
+    }
+
+    /// The type of the elements, if the object is known to be an array.
+    fn element_type(&self, object: Value) -> Option<BasicType> {
+        Some(self.runtime.class(self.e.ref_type(object).class?).element?.0)
+    }
+
+    /// Copies elements between arrays and indices that have been checked.
+    fn copy_elements(&mut self, ty: BasicType, from: [Value; 2], to: [Value; 2], count: Value) {
+        let scale = self.element_scale(ty);
+        let mut bytes = |count: Value, offset: i32| {
+            let wide = self.e.unary(UnaryOp::ZeroExtend, Type::I64, count);
+            let scaled = self.e.with_constant(BinaryOp::Shl, wide, scale.into());
+            self.e.with_constant(Add, scaled, offset.into())
+        };
+        let args = [from[0], bytes(from[1], Access::ELEMENTS), to[0], bytes(to[1], Access::ELEMENTS), bytes(count, 0)];
+        let leaf = if ty == BasicType::Reference { Leaf::CopyReferences } else { Leaf::CopyPrimitives { scale } };
+        self.leaf(leaf, Some(Alias::element(ty)), Type::Void, &args);
+    }
+
+    fn copy_array(&mut self, from: [Value; 2], to: [Value; 2], count: Value) -> Option<Value> {
+        let ty = self.element_type(from[0]).or_else(|| self.element_type(to[0]))?;
+        self.assume_not_null(from[0])?;
+        self.assume_not_null(to[0])?;
+        let (from_class, to_class) = (self.class_of(from[0]), self.class_of(to[0]));
+        if ty == BasicType::Reference && self.element_type(to[0]).is_none() {
+            let arrays = self.e.graph.class(self.runtime.known_class(KnownClass::ObjectArray));
+            self.assume(Cond::Subtype, to_class, arrays)?;
+        }
+        self.assume(if ty == BasicType::Reference { Cond::Subtype } else { Cond::Eq }, from_class, to_class)?;
+        let zero = self.int(0);
+        for value in [from[1], to[1], count] {
+            self.assume(Cond::Ge, value, zero)?;
+        }
+        for [array, start] in [from, to] {
+            let (end, length) = (self.e.binary(Add, start, count), self.length(array));
+            self.assume(Cond::BelowEq, end, length)?;
+        }
+        self.copy_elements(ty, from, to, count);
+        Some(Value::NONE)
+    }
+
+    /// A new array of the same class, with as many of the elements as fit.
+    fn resized(&mut self, original: Value, ty: BasicType, length: Value) -> Value {
+        let (class, old_length, zero) = (self.class_of(original), self.length(original), self.int(0));
+        let copy = self.new_array_of(class, ty, length);
+        self.e.learn_type(copy, self.e.ref_type(original));
+        let count = self.e.binary(Min, length, old_length);
+        self.copy_elements(ty, [original, zero], [copy, zero], count);
+        copy
+    }
+
+    fn clone_array(&mut self, array: Value) -> Option<Value> {
+        let ty = self.element_type(array)?;
+        let length = self.length(array);
+        let copy = self.resized(array, ty, length);
+        self.e.append(Op::Fence(crate::ir::Fence::StoreStore), Type::Void, &[]);
+        Some(copy)
+    }
+
+    fn copy_of(&mut self, original: Value, length: Value, mirror: Value) -> Option<Value> {
+        self.assume_not_null(original)?;
+        let (own, zero) = (self.get_class(original), self.int(0));
+        self.assume(Cond::Eq, own, mirror)?;
+        self.assume(Cond::Ge, length, zero)?;
+        Some(self.resized(original, BasicType::Reference, length))
+    }
+}

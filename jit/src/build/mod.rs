@@ -1,0 +1,167 @@
+//! Builds the graph from bytecode by abstract interpretation, inlining as it goes.
+//!
+//! Blocks are parsed in reverse postorder, so every fact that dominates an instruction is known when it is reached.
+//! What the profile never saw is not compiled: it deoptimizes, which records a trap, and a place that has trapped for
+//! a reason is not speculated on again for that reason.
+
+mod calls;
+mod checks;
+mod control;
+mod exceptions;
+mod instructions;
+mod intrinsics;
+mod objects;
+mod order;
+mod scope;
+mod switch;
+mod unsafe_access;
+
+use std::rc::Rc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use vela_classfile::{BasicType, Kind};
+
+use self::order::BlockOrder;
+use self::scope::{Frame, Scope};
+use crate::abi::{ClassId, MethodId};
+use crate::compiled::Bailout;
+use crate::ir::{Access, Alias, Block, Graph, Op, Order, RefType, Type, Value};
+use crate::opt::clean;
+use crate::opt::editor::{Editor, Scoped};
+use crate::pipeline::{Request, Unit};
+use crate::runtime::{Assumption, MethodInfo, Runtime};
+
+/// The most nodes that building may make before it gives up.
+const MOST_NODES: usize = 60_000;
+
+struct Builder<'a> {
+    /// Its block is [`Block::NONE`] while the code being parsed cannot be reached.
+    e: Editor<'a>,
+    runtime: &'a dyn Runtime,
+    assumptions: Vec<Assumption>,
+    notes: Option<String>,
+    may_inline: bool,
+    /// The method being parsed, after those into which it is inlined.
+    scopes: Vec<Scope<'a>>,
+    /// About how often the current block runs for each entry to the compiled code.
+    frequency: f32,
+    inlined_bytes: u32,
+    orders: FxHashMap<MethodId, Option<Rc<BlockOrder>>>,
+    aliases: FxHashMap<(ClassId, i32), Alias>,
+    /// What constructors have put in the final fields of new objects.
+    finals: Scoped<(Value, i32), Value>,
+    /// The fields in `finals`, with whether each was written only once.
+    written_once: FxHashMap<(Value, i32), bool>,
+    /// Constant arrays whose elements change at most once.
+    stable_arrays: FxHashSet<Value>,
+    failure: Option<Bailout>,
+}
+
+pub fn run(unit: &mut Unit, request: Request, may_inline: bool) -> Result<(), Bailout> {
+    let runtime = unit.runtime;
+    let mut builder = Builder {
+        e: Editor::new(Graph::default(), runtime),
+        runtime,
+        assumptions: Vec::new(),
+        notes: unit.notes.take(),
+        may_inline,
+        scopes: Vec::new(),
+        frequency: 1.0,
+        inlined_bytes: 0,
+        orders: FxHashMap::default(),
+        aliases: FxHashMap::default(),
+        finals: Scoped::default(),
+        written_once: FxHashMap::default(),
+        stable_arrays: FxHashSet::default(),
+        failure: None,
+    };
+    let entry = builder.e.graph.new_block();
+    builder.e.enter(entry);
+    let info = runtime.method(request.method);
+    let order = BlockOrder::new(&runtime.flow(info.id), request.osr_bci).ok_or(Bailout("irreducible loop"))?;
+    match request.osr_bci {
+        None => builder.method_entry(info, Rc::new(order)),
+        Some(bci) => builder.loop_entry(info, Rc::new(order), bci),
+    }
+    if let Some(failure) = builder.failure {
+        return Err(failure);
+    }
+    builder.assumptions.dedup();
+    (unit.graph, unit.assumptions, unit.notes) = (builder.e.graph, builder.assumptions, builder.notes);
+    clean::all(&mut unit.graph);
+    Ok(())
+}
+
+fn type_of(kind: Kind) -> Type {
+    Type::of(basic_type_of(kind))
+}
+
+fn basic_type_of(kind: Kind) -> BasicType {
+    [BasicType::Int, BasicType::Long, BasicType::Float, BasicType::Double, BasicType::Reference][kind as usize]
+}
+
+impl<'a> Builder<'a> {
+    fn method_entry(&mut self, info: Rc<MethodInfo<'a>>, order: Rc<BlockOrder>) {
+        let mut arguments = Vec::new();
+        for (index, &ty) in info.signature.arguments.iter().enumerate() {
+            let value = self.e.append(Op::Param(index as u16), Type::of(ty), &[]);
+            if ty == BasicType::Reference {
+                let class = self.runtime.declared_class(info.id, Some(index));
+                self.e.graph[value].known = RefType { class, exact: false, non_null: index == 0 && !info.is_static };
+            }
+            arguments.push(value);
+        }
+        self.parse_call(info, order, &arguments);
+    }
+
+    /// Starts in the middle of the method, with the values of a running frame.
+    fn loop_entry(&mut self, info: Rc<MethodInfo<'a>>, order: Rc<BlockOrder>, bci: u32) {
+        let flow = self.runtime.flow(info.id);
+        let (kinds, live) = (flow.state_at(bci), flow.live_at(bci));
+        let buffer = self.e.append(Op::Param(0), Type::I64, &[]);
+        let mut next = 0;
+        let mut read = |kind: Option<Kind>| {
+            next += 8;
+            let Some(kind) = kind else { return Value::NONE };
+            let ty = if kind == Kind::Reference { BasicType::Long } else { basic_type_of(kind) };
+            let access = Access::field(ty, Alias::ANY, next - 8).ordered(Order::Opaque);
+            self.e.append(Op::Load(access), type_of(kind), &[buffer])
+        };
+        let locals = kinds.locals.iter().enumerate().map(|(local, kind)| read(kind.filter(|_| live.contains(local))));
+        let locals = locals.collect();
+        let stack = kinds.stack.iter().map(|&kind| read(kind)).collect();
+        let locks = info.is_synchronized.then(|| read(Some(Kind::Reference))).into_iter().collect();
+        self.scopes.push(Scope::new(info, flow, order, Frame { locals, stack, locks }, self.frequency));
+        self.parse_scope();
+    }
+
+    fn is_reachable(&self) -> bool {
+        self.e.block.is_some()
+    }
+
+    /// Ends the current block with a terminator that has no successor.
+    fn stop(&mut self, op: Op, args: &[Value]) -> Value {
+        let block = std::mem::replace(&mut self.e.block, Block::NONE);
+        self.e.graph.terminate(block, op, args, &[])
+    }
+
+    /// Abandons the compilation. Parsing winds down by itself.
+    fn fail(&mut self, reason: &'static str) {
+        self.failure.get_or_insert(Bailout(reason));
+        self.e.block = Block::NONE;
+    }
+
+    fn check_size(&mut self) {
+        if self.e.graph.nodes.len() > MOST_NODES {
+            self.fail("too large");
+        }
+    }
+
+    fn int(&mut self, value: i32) -> Value {
+        self.e.graph.int(value)
+    }
+
+    fn ty(&self, value: Value) -> Type {
+        self.e.graph[value].ty
+    }
+}

@@ -1,0 +1,76 @@
+//! The intrinsics of `jdk.internal.misc.Unsafe`, which is what `VarHandle`s and atomics come down to.
+
+use vela_classfile::BasicType;
+
+use super::Builder;
+use crate::ir::{Access, Alias, Atomic, Cond, Fence, Op, Order, Type, Value};
+use crate::opt::values::stored_form;
+use crate::runtime::MethodInfo;
+
+const TYPES: [(&str, BasicType); 9] = [
+    ("Reference", BasicType::Reference),
+    ("Int", BasicType::Int),
+    ("Long", BasicType::Long),
+    ("Byte", BasicType::Byte),
+    ("Short", BasicType::Short),
+    ("Char", BasicType::Char),
+    ("Float", BasicType::Float),
+    ("Double", BasicType::Double),
+    ("Boolean", BasicType::Boolean),
+];
+
+/// Splits a name such as `getIntVolatile` into its verb, type and mode.
+fn parse(name: &str) -> Option<(&str, BasicType, &str)> {
+    TYPES.iter().find_map(|&(word, ty)| name.split_once(word).map(|(verb, mode)| (verb, ty, mode)))
+}
+
+impl Builder<'_> {
+    /// `args` has no receiver.
+    pub(super) fn unsafe_operation(&mut self, info: &MethodInfo, name: &str, args: &[Value]) -> Option<Value> {
+        let fence = match (name, args) {
+            ("loadFence", []) => Fence::Acquire,
+            ("storeFence", []) => Fence::Release,
+            ("storeStoreFence", []) => Fence::StoreStore,
+            ("fullFence", []) => Fence::Full,
+            ("allocateInstance", &[mirror]) => {
+                let class = self.mirrored(mirror)?;
+                return self.runtime.class(class).instance_bytes.map(|_| self.new_instance(class));
+            }
+            _ if info.descriptor.starts_with(b"(Ljava/lang/Object;J") => return self.unsafe_access(parse(name)?, args),
+            _ => return None,
+        };
+        self.e.append(Op::Fence(fence), Type::Void, &[]);
+        Some(Value::NONE)
+    }
+
+    fn unsafe_access(&mut self, (verb, ty, mode): (&str, BasicType, &str), args: &[Value]) -> Option<Value> {
+        let access = Access::field(ty, Alias::ANY, 0);
+        let is_word = matches!(ty, BasicType::Int | BasicType::Long | BasicType::Reference);
+        let order = match mode {
+            "" | "Unaligned" | "Plain" => Order::Plain,
+            "Opaque" => Order::Opaque,
+            "Release" => Order::Release,
+            "Volatile" | "Acquire" => Order::Volatile,
+            _ => return None,
+        };
+        let (atomic, result) = match (verb, args.len()) {
+            ("get", 2) if ty == BasicType::Boolean => {
+                let byte = Access { ty: BasicType::Byte, order, ..access };
+                let (byte, zero) = (self.e.append(Op::Load(byte), Type::I32, args), self.int(0));
+                return Some(self.boolean(Cond::Ne, byte, zero));
+            }
+            ("get", 2) => return Some(self.e.append(Op::Load(access.ordered(order)), Type::of(ty), args)),
+            ("put", 3) => {
+                let value = if ty == BasicType::Boolean { stored_form(&mut self.e, ty, args[2]) } else { args[2] };
+                self.e.append(Op::Store(access.ordered(order)), Type::Void, &[args[0], args[1], value]);
+                return Some(Value::NONE);
+            }
+            ("compareAndSet" | "weakCompareAndSet", 4) if is_word => (Atomic::CompareAndSet, Type::I32),
+            ("compareAndExchange", 4) if is_word => (Atomic::CompareAndExchange, Type::of(ty)),
+            ("getAndSet", 3) if is_word => (Atomic::Swap, Type::of(ty)),
+            ("getAndAdd", 3) if is_word => (Atomic::Add, Type::of(ty)),
+            _ => return None,
+        };
+        Some(self.e.append(Op::Atomic(atomic, access.ordered(Order::Volatile)), result, args))
+    }
+}

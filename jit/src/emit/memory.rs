@@ -1,0 +1,136 @@
+//! Loads, stores, atomics, allocation and locks.
+
+use vela_classfile::BasicType;
+use vela_gc::barrier::Load;
+use vela_gc::layout::LENGTH_OFFSET;
+
+use super::{Emitter, precision};
+use crate::abi::RuntimeCall;
+use crate::ir::{Access, Atomic, Fence, Op, Order, Type};
+use crate::masm::{self, Masm, Mem, Operand, Reg};
+use crate::regalloc::{Instruction, Place};
+use crate::snippets;
+
+fn address(access: Access, operands: &[Place]) -> Mem {
+    match *operands {
+        [base] => Mem::at(base.reg(), access.offset),
+        [base, index] => Mem::indexed(base.reg(), index.reg(), access.scale, access.offset),
+        _ => unreachable!("an address has a base and at most an index"),
+    }
+}
+
+fn order(access: Access) -> masm::Order {
+    match access.order {
+        Order::Plain | Order::Opaque => masm::Order::Plain,
+        Order::Release => masm::Order::Ordered,
+        Order::Volatile => masm::Order::Volatile,
+    }
+}
+
+impl<'a> Emitter<'a> {
+    pub(super) fn access(&mut self, step: &'a Instruction) {
+        let (args, temps) = (&step.args, &step.temps);
+        let to = || step.target().reg();
+        match self.graph[step.value].op {
+            Op::Thread => self.m.mov64(to(), self.m.registers().thread),
+            Op::ClassOf => snippets::load_class(self.m, to(), args[0].reg()),
+            Op::Length => self.m.mov32(to(), Mem::at(args[0].reg(), LENGTH_OFFSET)),
+            Op::InterfaceTable(interface) => {
+                let wanted = self.known_class(interface);
+                snippets::interface_table(self.m, to(), args[0].reg(), wanted);
+            }
+            Op::Load(access) => self.load(access, step),
+            Op::Store(access) => self.store(access, step, true),
+            Op::Initialize(access) => self.store(access, step, false),
+            Op::Atomic(kind, access) => self.atomic(kind, access, step),
+            Op::Fence(fence) => self.m.fence(match fence {
+                Fence::Acquire => masm::Fence::Acquire,
+                Fence::Release => masm::Fence::Release,
+                Fence::StoreStore => masm::Fence::StoreStore,
+                Fence::Full => masm::Fence::Full,
+            }),
+            Op::New { class, bytes } => {
+                let quick = |m: &mut dyn Masm, full| snippets::allocate(m, to(), class.0.into(), bytes.into(), temps[0], full);
+                self.with_slow_path(RuntimeCall::New, &[class.0.into()], step, quick);
+                snippets::publish(self.m);
+            }
+            Op::NewArray { scale } => {
+                let (class, length) = (self.operand(args[0]), self.operand(args[1]));
+                let quick = |m: &mut dyn Masm, slow| snippets::allocate_array(m, to(), class, length, scale, temps[0], slow);
+                self.with_slow_path(RuntimeCall::NewArray, &[class, length], step, quick);
+                snippets::publish(self.m);
+            }
+            op @ (Op::Lock | Op::Unlock) => {
+                let (object, temps) = (args[0].reg(), [temps[0], temps[1]]);
+                let call = if op == Op::Lock { RuntimeCall::Lock } else { RuntimeCall::Unlock };
+                let quick = if op == Op::Lock { snippets::lock } else { snippets::unlock };
+                self.with_slow_path(call, &[object.into()], step, |m, slow| quick(m, object, temps, slow));
+            }
+            op => unreachable!("{op:?} cannot be emitted"),
+        }
+    }
+
+    fn load(&mut self, access: Access, step: &Instruction) {
+        let (barriers, from, ty) = (self.runtime.barriers(), address(access, &step.args), Type::of(access.ty));
+        match (step.target(), step.temps.first()) {
+            (Place::Float(to), None) => self.m.fmov(precision(ty), to, from.into()),
+            (Place::Float(to), Some(&bits)) => {
+                snippets::load_value(self.m, &barriers, access.ty, order(access), bits, from);
+                self.m.bits_to_float(precision(ty), to, bits);
+            }
+            (to, _) => snippets::load_value(self.m, &barriers, access.ty, order(access), to.reg(), from),
+        }
+    }
+
+    fn store(&mut self, access: Access, step: &Instruction, has_barriers: bool) {
+        let (&value, operands) = step.args.split_last().expect("a store has a value");
+        let (barriers, to, ty) = (self.runtime.barriers(), address(access, operands), Type::of(access.ty));
+        let value: Operand = match (value, step.temps.first()) {
+            (Place::Float(value), None) => return self.m.fstore(precision(ty), to, value),
+            (Place::Float(value), Some(&bits)) => {
+                self.m.float_to_bits(precision(ty), bits, value);
+                bits.into()
+            }
+            (_, Some(&temp)) if ty == Type::Ref && has_barriers => {
+                let value = self.operand(value);
+                return snippets::store_reference(self.m, &barriers, order(access), to, value, temp);
+            }
+            (Place::Integer(value), Some(&temp)) if ty == Type::Ref => snippets::encode(self.m, barriers.encoding, value, temp).into(),
+            _ => self.operand(value),
+        };
+        self.m.store(snippets::size_of(access.ty, barriers.encoding), order(access), to, value);
+    }
+
+    fn atomic(&mut self, kind: Atomic, access: Access, step: &Instruction) {
+        let (barriers, to) = (self.runtime.barriers(), step.target().reg());
+        let (slot, size) = (address(access, &step.args[..2]), snippets::size_of(access.ty, barriers.encoding));
+        let operands = &step.args[2..];
+        let perform = |m: &mut dyn Masm| {
+            let mut encoded = |index: usize| -> Reg {
+                let value = operands[index].reg();
+                step.temps.get(index).map_or(value, |&temp| snippets::encode(m, barriers.encoding, value, temp))
+            };
+            let first = encoded(0);
+            let second = if operands.len() > 1 { encoded(1) } else { first };
+            match kind {
+                Atomic::CompareAndSet => {
+                    let failed = m.label();
+                    m.mov32(to, 0);
+                    m.compare_and_swap(size, slot, first.into(), second, failed);
+                    m.mov32(to, 1);
+                    m.bind(failed);
+                }
+                Atomic::CompareAndExchange => m.compare_and_exchange(size, to, slot, first.into(), second),
+                Atomic::Swap => m.atomic(masm::Atomic::Swap, size, to, slot, first),
+                Atomic::Add => m.atomic(masm::Atomic::Add, size, to, slot, first),
+            }
+        };
+        if access.ty != BasicType::Reference {
+            return perform(self.m);
+        }
+        snippets::with_store_barriers(self.m, &barriers, (slot, operands[operands.len() - 1].reg()), step.temps[0], perform);
+        if kind != Atomic::CompareAndSet {
+            snippets::decode(self.m, &barriers, to, Load::Strong);
+        }
+    }
+}

@@ -1,0 +1,149 @@
+//! Rewrites the graph into what is cheapest to emit on either CPU, and splits critical edges for the register allocator.
+
+mod arithmetic;
+mod needs;
+
+pub use needs::{Clobbers, Needs, Use, needs, parameters};
+
+use smallvec::SmallVec;
+
+use crate::analysis::reverse_postorder;
+use crate::ir::{Access, Args, BinaryOp, Block, Cond, Graph, Op, Order, Table, Type, Value};
+use crate::opt::branches::count_uses;
+use crate::opt::clean;
+use crate::pipeline::Unit;
+
+struct Lowering<'a> {
+    graph: &'a mut Graph,
+    block: Block,
+    uses: Table<Value, u32>,
+    /// The objects allocated since the last safepoint.
+    young: SmallVec<[Value; 2]>,
+    /// The offsets in the newest of them that have been written, while nothing else can have written to it.
+    written: Option<SmallVec<[i32; 8]>>,
+}
+
+pub fn run(unit: &mut Unit) {
+    let graph = &mut unit.graph;
+    let order = reverse_postorder(graph);
+    let uses = count_uses(graph, &order);
+    let mut pass = Lowering { graph, block: Block::NONE, uses, young: SmallVec::new(), written: None };
+    for &block in &order {
+        (pass.block, pass.written) = (block, None);
+        pass.young.clear();
+        for value in std::mem::take(&mut pass.graph[block].nodes) {
+            pass.node(value);
+        }
+        pass.graph.resolve_args(pass.graph[block].terminator);
+        pass.test(pass.graph[block].terminator);
+    }
+    graph.commit();
+    clean::unused_nodes(graph, &order);
+    for &block in &order {
+        for succ in graph[block].succs.clone() {
+            if graph[block].succs.len() > 1 && graph[succ].preds.len() > 1 {
+                graph.split_edge(block, succ);
+            }
+        }
+    }
+}
+
+impl Lowering<'_> {
+    fn node(&mut self, value: Value) {
+        self.graph.resolve_args(value);
+        let op = self.graph[value].op;
+        match op {
+            Op::LoopEntry => return,
+            Op::Binary(op) if self.graph[value].ty.is_integer() => {
+                if let Some(cheaper) = self.arithmetic(op, value) {
+                    return self.graph.replace(value, cheaper);
+                }
+            }
+            Op::Load(access) => self.graph[value].op = Op::Load(self.address(value, access, 0)),
+            Op::Store(access) => {
+                if !self.store(value, access) {
+                    return;
+                }
+            }
+            _ => self.test(value),
+        }
+        if op.may_safepoint() {
+            self.young.clear();
+        }
+        if matches!(op, Op::New { .. } | Op::NewArray { .. }) {
+            self.young.push(value);
+            self.written = Some(SmallVec::new());
+        } else if !matches!(op, Op::Store(_)) && !op.writes().is_empty() {
+            self.written = None;
+        }
+        self.graph.place(self.block, value);
+    }
+
+    /// The operands of `value`, if it is an `op` that nothing else uses.
+    fn sole(&self, value: Value, op: BinaryOp) -> Option<(Value, Value)> {
+        let node = &self.graph[value];
+        let is_alone = self.uses.get(value).is_none_or(|&uses| uses == 1) && node.block == self.block;
+        (node.op == Op::Binary(op) && is_alone).then(|| (node.args[0], node.args[1]))
+    }
+
+    fn test(&mut self, value: Value) {
+        let node = &self.graph[value];
+        if let Some(cond @ (Cond::Eq | Cond::Ne)) = node.op.condition()
+            && self.graph.as_constant(node.args[1]) == Some(0)
+            && let Some((a, b)) = self.sole(node.args[0], BinaryOp::And)
+        {
+            let op = node.op.with_condition(if cond == Cond::Eq { Cond::NoBits } else { Cond::AnyBits });
+            let node = &mut self.graph[value];
+            (node.op, node.args[0], node.args[1]) = (op, a, b);
+        }
+    }
+
+    /// Moves what it can of the index into the access. `extra` is how many operands follow the address.
+    fn address(&mut self, value: Value, mut access: Access, extra: usize) -> Access {
+        let mut args: Args = self.graph[value].args.clone();
+        while args.len() == 2 + extra {
+            let index = &self.graph[args[1]];
+            let constant = self.graph.as_constant(index.args.get(1).copied().unwrap_or(args[1]));
+            let moved = |k: i64| i32::try_from(k.checked_mul(1 << access.scale)?.checked_add(access.offset.into())?).ok();
+            match (index.op, constant, constant.and_then(moved)) {
+                (Op::Const(_), _, Some(offset)) => {
+                    access = Access { offset, scale: 0, ..access };
+                    args.remove(1);
+                }
+                // An int's operand is zero-extended, which is right only if it is no less than the sum.
+                (Op::Binary(BinaryOp::Add), Some(k), Some(offset)) if index.ty == Type::I64 || k < 0 => {
+                    let is_wide = index.ty == Type::I64;
+                    (access.offset, args[1]) = (offset, index.args[0]);
+                    if !is_wide {
+                        break;
+                    }
+                }
+                (Op::Binary(BinaryOp::Shl), Some(k @ 0..=3), _) if index.ty == Type::I64 && access.scale == 0 => {
+                    (access.scale, args[1]) = (k as u8, index.args[0]);
+                }
+                _ => break,
+            }
+        }
+        self.graph[value].args = args;
+        access
+    }
+
+    /// Returns whether the store is needed.
+    fn store(&mut self, value: Value, access: Access) -> bool {
+        let access = self.address(value, access, 1);
+        let args = &self.graph[value].args;
+        let is_young = self.young.contains(&args[0]);
+        let is_fixed = self.young.last() == Some(&args[0]) && args.len() == 2 && access.is_plain();
+        match &mut self.written {
+            Some(written) if is_fixed => {
+                if self.graph.as_constant(args[1]) == Some(0) && !written.contains(&access.offset) {
+                    return false;
+                }
+                written.push(access.offset);
+            }
+            written => *written = None,
+        }
+        self.graph[value].op = if is_young && access.order == Order::Plain { Op::Initialize(access) } else { Op::Store(access) };
+        true
+    }
+}

@@ -1,0 +1,13 @@
+//! The passes that do not depend on the target. [`crate::pipeline`] lists them in order.
+
+pub mod branches;
+pub mod clean;
+pub mod editor;
+pub mod escape;
+mod facts;
+pub mod fold;
+pub mod invariants;
+pub mod range_checks;
+pub mod selects;
+pub mod strip_mine;
+pub mod values;
