@@ -1,1 +1,66 @@
-//! Loading, linking, threads and tiering.
+//! The virtual machine: loading, linking, threads, and running methods in tiers.
+//!
+//! There is one [`Vm`] in a process. Rust code reaches objects through [`Handle`]s, and only while it holds a
+//! [`Mutator`], the proof that its thread is one that a collection must wait for. A Java exception is an `Err`
+//! of [`Throws`].
+
+pub mod boot;
+pub mod class;
+pub mod exec;
+pub mod jdk;
+pub mod library;
+pub mod link;
+pub mod loader;
+pub mod memory;
+pub mod object;
+mod optimizer;
+pub mod options;
+pub mod symbol;
+pub mod thread;
+
+use std::sync::OnceLock;
+
+pub use class::{Class, ClassKind, Field, Method};
+pub use library::get as library;
+pub use loader::Loader;
+pub use memory::roots::Root;
+pub use object::exception::{Thrown, Throws};
+pub use object::{Handle, Value};
+pub use options::Options;
+pub use symbol::Symbol;
+pub use thread::{Mutator, Thread};
+
+/// What the VM needs from the crate that implements JNI.
+#[derive(Clone, Copy)]
+pub struct Natives {
+    /// The address of the `JNINativeInterface`.
+    pub jni_functions: usize,
+    /// The JNI function for a native method of the boot loader that the VM itself implements.
+    pub builtin: fn(&'static Method) -> Option<usize>,
+}
+
+pub struct Vm {
+    pub options: Options,
+    pub heap: vela_gc::Heap,
+    pub target: vela_jit::target::Target,
+    pub jdk: jdk::Jdk,
+    pub started: std::time::Instant,
+    natives: Natives,
+    shared: exec::shared::Shared,
+}
+
+static VM: OnceLock<Vm> = OnceLock::new();
+
+/// The VM, once [`boot::create`] has made it.
+#[inline]
+pub fn vm() -> &'static Vm {
+    VM.get().expect("a VM")
+}
+
+/// Ends the process over something that no Java exception can report.
+#[cold]
+pub fn fatal(message: impl std::fmt::Display) -> ! {
+    eprintln!("vela: {message}");
+    // SAFETY: it ends the process, without running handlers that could call back into the VM.
+    unsafe { libc::_exit(1) }
+}

@@ -1,0 +1,96 @@
+//! Creating the VM, taking the class library through its start-up phases, and shutting down.
+
+use std::path::PathBuf;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use vela_gc::{Heap, HeapError};
+
+use crate::exec::shared::Shared;
+use crate::jdk::Jdk;
+use crate::memory::low;
+use crate::object::exception;
+use crate::thread::{safepoint, vector_length};
+use crate::{Mutator, Natives, Options, Throws, VM, Value, Vm, library};
+
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    #[error("cannot use the JDK at {path}: {1}", path = .0.display())]
+    Jdk(PathBuf, String),
+    #[error("this processor lacks {0}")]
+    Processor(&'static str),
+    #[error("{0}")]
+    Option(String),
+    #[error(transparent)]
+    Heap(#[from] HeapError),
+    #[error("cannot reserve the address range for code and metadata: {0}")]
+    Memory(std::io::Error),
+    #[error("this process already has a VM")]
+    Exists,
+}
+
+static CAN_THROW: AtomicBool = AtomicBool::new(false);
+
+/// Whether the library is far enough along to construct exceptions.
+pub(crate) fn can_throw() -> bool {
+    CAN_THROW.load(Relaxed)
+}
+
+/// Makes the VM, and runs no Java code. Call it before starting any thread: they inherit the SVE vector length.
+pub fn create(options: Options, natives: Natives) -> Result<&'static Vm, StartError> {
+    if VM.get().is_some() {
+        return Err(StartError::Exists);
+    }
+    let started = std::time::Instant::now();
+    let target = vector_length::choose_target(&options)?;
+    let jdk = Jdk::open(&options.java_home)?;
+    low::reserve().map_err(StartError::Memory)?;
+    let heap = Heap::new(options.heap.clone())?;
+    safepoint::prepare();
+    let shared = Shared::generate(target, &heap);
+    Ok(VM.get_or_init(|| Vm { options, heap, target, jdk, started, natives, shared }))
+}
+
+/// Starts the class library on the calling thread, which becomes `main`. It has been attached, and has no frames.
+pub fn start(t: &Mutator) -> Throws<()> {
+    library::load(t)?;
+    let initialize = |name| t.boot_class(name).and_then(|class| class.initialize(t).map(|()| class));
+    initialize("java/lang/String")?;
+    let system = initialize("java/lang/System")?;
+    initialize("java/lang/Class")?;
+    set_unsafe_constants(t)?;
+
+    let groups = t.boot_class("java/lang/ThreadGroup")?;
+    let arguments = [Value::NULL, t.construct(groups, "()V", &[])?.into(), t.new_string("main")?.into()];
+    let main = t.construct(groups, "(Ljava/lang/Void;Ljava/lang/ThreadGroup;Ljava/lang/String;)V", &arguments)?;
+    t.become_java_thread(Some("main"), Some(main), false)?;
+    CAN_THROW.store(true, Relaxed);
+    exception::prepare(t)?;
+
+    for name in ["java/lang/Module", "java/lang/reflect/Method", "java/lang/ref/Finalizer"] {
+        initialize(name)?;
+    }
+    t.call_static(system, "initPhase1", "()V", &[])?;
+    // The library has said why on failure.
+    if t.call_static(system, "initPhase2", "(ZZ)I", &[false.into(), false.into()])?.integer() != 0 {
+        std::process::exit(1);
+    }
+    t.call_static(system, "initPhase3", "()V", &[]).map(drop)
+}
+
+fn set_unsafe_constants(t: &Mutator) -> Throws<()> {
+    let class = t.boot_class("jdk/internal/misc/UnsafeConstants")?;
+    class.initialize(t)?;
+    // SAFETY: it has no preconditions.
+    let page_size = unsafe { libc::sysconf(libc::_SC_PAGESIZE) };
+    class.mirror().set(t, class.offset_of("ADDRESS_SIZE0"), size_of::<usize>() as i32);
+    class.mirror().set(t, class.offset_of("PAGE_SIZE"), page_size as i32);
+    class.mirror().set(t, class.offset_of("UNALIGNED_ACCESS"), 1u8);
+    Ok(())
+}
+
+/// `DestroyJavaVM`: waits until the calling thread is the last that is not a daemon, and runs the shutdown hooks.
+pub fn shut_down(t: &Mutator) -> Throws<()> {
+    t.wait_for_other_threads();
+    t.call_static(t.boot_class("java/lang/Shutdown")?, "shutdown", "()V", &[]).map(drop)
+}

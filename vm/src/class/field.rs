@@ -1,0 +1,138 @@
+//! Fields, and where they lie in instances and mirrors.
+
+use std::cmp::Reverse;
+
+use vela_classfile::{Attributes, BasicType, ClassFile, access};
+use vela_jit::abi::ClassId;
+
+use super::Class;
+use crate::symbol::Symbol;
+use crate::vm;
+
+pub struct Field {
+    pub name: Symbol,
+    pub descriptor: Symbol,
+    pub attributes: Attributes<'static>,
+    pub flags: u16,
+    /// From the start of an instance, or of the holder's mirror if static.
+    pub offset: u32,
+    /// Whether the VM added it; reflection and resolution do not see such a field.
+    pub is_injected: bool,
+    holder: ClassId,
+}
+
+impl Field {
+    pub fn holder(&self) -> &'static Class {
+        Class::from_id(self.holder)
+    }
+
+    pub fn basic_type(&self) -> BasicType {
+        BasicType::from_letter(self.descriptor[0])
+    }
+
+    pub fn is_static(&self) -> bool {
+        self.flags & access::STATIC != 0
+    }
+
+    pub fn is_final(&self) -> bool {
+        self.flags & access::FINAL != 0
+    }
+
+    pub fn is_volatile(&self) -> bool {
+        self.flags & access::VOLATILE != 0
+    }
+
+    /// Whether not even reflection may change it.
+    pub fn is_trusted_final(&self) -> bool {
+        self.is_final() && (self.is_static() || self.holder().is_hidden || self.holder().is_record())
+    }
+
+    /// Whether it is marked `@Stable` in a class that may say so.
+    pub fn is_stable(&self) -> bool {
+        let holder = self.holder();
+        holder.loader.is_privileged()
+            && self.attributes.annotations(holder.pool()).any(|name| name == b"Ljdk/internal/vm/annotation/Stable;")
+    }
+
+    fn bytes(&self) -> u32 {
+        1 << self.basic_type().size_shift().unwrap_or_else(|| vm().heap.access().encoding().element_shift())
+    }
+}
+
+/// A class's fields, not yet placed.
+pub(super) fn declare(holder: ClassId, file: &ClassFile<'static>, injected: &[(&'static str, &'static str)]) -> Vec<Field> {
+    let field = |name, descriptor, flags, attributes, is_injected| Field {
+        name: Symbol(name),
+        descriptor: Symbol(descriptor),
+        attributes,
+        flags: flags & access::OF_FIELD,
+        offset: 0,
+        is_injected,
+        holder,
+    };
+    let declared = file.fields.iter();
+    let mut fields: Vec<_> = declared
+        .map(|member| field(file.pool.utf8(member.name), file.pool.utf8(member.descriptor), member.flags, member.attributes, false))
+        .collect();
+    for &(name, descriptor) in injected {
+        if !fields.iter().any(|field| field.name == name) {
+            fields.push(field(name.as_bytes(), descriptor.as_bytes(), access::PRIVATE, Attributes::default(), true));
+        }
+    }
+    fields
+}
+
+/// Gives offsets from `start` on to the static fields or to the others, and returns where they end.
+///
+/// Larger fields go first, except that a smaller one fills a gap which alignment would leave.
+pub(super) fn place(fields: &mut [Field], statics: bool, start: u32) -> u32 {
+    let mut waiting: Vec<_> = fields.iter_mut().filter(|field| field.is_static() == statics).collect();
+    waiting.sort_by_key(|field| (Reverse(field.bytes()), field.basic_type() == BasicType::Reference));
+    waiting.reverse();
+    let mut end = start;
+    while let Some(last) = waiting.len().checked_sub(1) {
+        let aligned = waiting.iter().rposition(|field| end.is_multiple_of(field.bytes()));
+        let field = waiting.remove(aligned.unwrap_or(last));
+        field.offset = end.next_multiple_of(field.bytes());
+        end = field.offset + field.bytes();
+    }
+    end
+}
+
+/// The offsets of the static reference fields, or of the others.
+pub(super) fn references(fields: &[Field], statics: bool) -> impl Iterator<Item = u32> {
+    let matching = fields.iter().filter(move |field| field.is_static() == statics);
+    matching.filter(|field| field.basic_type() == BasicType::Reference).map(|field| field.offset)
+}
+
+impl Class {
+    /// The fields of the class file.
+    pub fn declared_fields(&self) -> &[Field] {
+        &self.fields[..self.file().map_or(0, |file| file.fields.len())]
+    }
+
+    /// Field lookup (JVMS 5.4.3.2).
+    pub fn find_field(&'static self, name: &[u8], descriptor: &[u8]) -> Option<&'static Field> {
+        let own = self.declared_fields().iter().find(|field| field.name.0 == name && field.descriptor.0 == descriptor);
+        own.or_else(|| self.interfaces.iter().chain(&self.superclass).find_map(|c| c.find_field(name, descriptor)))
+    }
+
+    /// The field of this class or a superclass, injected or not, with the given name.
+    pub fn field_named(&'static self, name: &str) -> Option<&'static Field> {
+        self.chain().find_map(|class| class.fields.iter().find(|field| field.name == name))
+    }
+
+    /// The offset of a field that the VM relies on the class library to have.
+    pub fn offset_of(&'static self, name: &str) -> u32 {
+        match self.field_named(name) {
+            Some(field) => field.offset,
+            None => crate::fatal(format_args!("this JDK is not supported: {self} has no field {name}")),
+        }
+    }
+
+    /// The field at an offset in instances, or in the mirror if `is_static`.
+    pub fn field_at(&'static self, offset: u32, is_static: bool) -> Option<&'static Field> {
+        let classes = self.chain().take(if is_static { 1 } else { usize::MAX });
+        classes.flat_map(|class| &class.fields).find(|field| field.offset == offset && field.is_static() == is_static)
+    }
+}

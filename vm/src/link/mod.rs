@@ -1,0 +1,89 @@
+//! Linking (JVMS 5.4): verifying classes, and resolving their symbolic references as they are first used.
+
+pub mod access;
+pub mod constant;
+pub mod invoke;
+pub mod member_name;
+pub mod resolve;
+pub(crate) mod site;
+
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::{Once, OnceLock};
+
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+use vela_classfile::attribute::Bootstrap;
+use vela_jit::abi::Site;
+
+use crate::memory::low;
+use crate::{Class, Mutator, Root, Throws, library};
+
+/// What linking adds to a class.
+#[derive(Default)]
+pub(crate) struct Linkage {
+    sites: Once,
+    prepared: Once,
+    bootstraps: OnceLock<Vec<Bootstrap<'static>>>,
+    /// The error of each site, by address, whose resolution has failed. It also orders the writing of sites.
+    failures: Mutex<FxHashMap<u32, Root>>,
+}
+
+impl Linkage {
+    /// Runs `work`, which must not reach a safepoint, once.
+    pub fn prepare(&self, work: impl FnOnce()) {
+        self.prepared.call_once(work);
+    }
+}
+
+/// Zeroed sites.
+pub(crate) fn new_sites(count: usize) -> u32 {
+    low::allocate(count * size_of::<Site>(), align_of::<Site>()) as u32
+}
+
+impl Class {
+    /// The address of the constant pool's sites.
+    pub(crate) fn sites(&self) -> u32 {
+        let sites = &self.header.sites;
+        self.linkage.sites.call_once(|| sites.store(new_sites(self.pool().count().into()), Release));
+        sites.load(Acquire)
+    }
+
+    /// The site of a constant pool entry, or of an `invokedynamic` by the index in its operands.
+    pub fn site(&self, index: u32) -> &'static Site {
+        // SAFETY: the index is that of a site that was allocated at or above the class's own.
+        unsafe { &*(self.sites() as usize as *const Site).add(index as usize) }
+    }
+
+    /// Runs `resolve`, unless it has failed for this site with a `LinkageError`: that is thrown again (JVMS 5.4.3).
+    fn resolving<R>(&self, t: &Mutator, site: &Site, resolve: impl FnOnce() -> Throws<R>) -> Throws<R> {
+        let earlier = self.linkage.failures.lock().get(&low::address(site)).and_then(|root| root.get(t));
+        if let Some(earlier) = earlier {
+            let layout = &library().throwable;
+            let again = t.new_exception(earlier.class(t), earlier.reference(t, layout.message))?;
+            if let Some(cause) = earlier.reference(t, layout.cause).filter(|cause| !cause.is_same(t, earlier)) {
+                again.set_reference(t, layout.cause, cause);
+            }
+            return Err(t.throw(again));
+        }
+        resolve().inspect_err(|_| {
+            if t.is_throwing("java/lang/LinkageError") {
+                let mut failures = self.linkage.failures.lock();
+                failures.entry(low::address(site)).or_insert_with(|| Root::strong(t, t.pending_exception()));
+            }
+        })
+    }
+
+    /// Fills in a site and marks it ready, unless another thread has been quicker.
+    fn publish_site(&self, site: &Site, bit: u8, fill: impl FnOnce()) {
+        let _writing = self.linkage.failures.lock();
+        if !is_ready(site, bit) {
+            fill();
+            site.ready.fetch_or(bit, Release);
+        }
+    }
+}
+
+/// Acquire pairs with the release in `publish_site`.
+pub fn is_ready(site: &Site, bit: u8) -> bool {
+    site.ready.load(Acquire) & bit != 0
+}

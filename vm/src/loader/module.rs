@@ -1,0 +1,210 @@
+//! Run-time modules (JVMS 5.3.6): what each reads and exports. The library builds the graph and mirrors it here.
+
+use std::sync::{LazyLock, OnceLock};
+
+use parking_lot::Mutex;
+
+use super::Loader;
+use crate::symbol::{Symbol, dotted};
+use crate::{Class, Handle, Mutator, Root, Throws, library, throw};
+
+pub struct Module {
+    /// `None` for a loader's unnamed module.
+    pub name: Option<Symbol>,
+    pub version: OnceLock<Symbol>,
+    loader: &'static Loader,
+    is_open: bool,
+    object: OnceLock<Root>,
+    reads: Mutex<Audience>,
+}
+
+pub(super) struct Package {
+    module: &'static Module,
+    exports: Mutex<Audience>,
+}
+
+/// The other side of a read or an export.
+#[derive(Clone, Copy)]
+pub enum Target<'s> {
+    Everyone,
+    AllUnnamed,
+    Module(Handle<'s>),
+}
+
+#[derive(Default)]
+struct Audience {
+    everyone: bool,
+    all_unnamed: bool,
+    modules: Vec<&'static Module>,
+}
+
+impl Audience {
+    fn includes(&self, module: &'static Module) -> bool {
+        self.everyone || self.all_unnamed && module.name.is_none() || self.modules.contains(&module)
+    }
+
+    fn add(&mut self, t: &Mutator, target: Target) {
+        match target {
+            Target::Everyone => self.everyone = true,
+            Target::AllUnnamed => self.all_unnamed = true,
+            Target::Module(object) => {
+                let module = Module::of(t, object);
+                if !self.modules.contains(&module) {
+                    self.modules.push(module);
+                }
+            }
+        }
+    }
+}
+
+static BASE: LazyLock<Module> = LazyLock::new(|| Module::new(Some(Symbol(b"java.base")), Loader::boot(), false));
+/// The named modules, by the index in their objects.
+static NAMED: Mutex<Vec<&'static Module>> = Mutex::new(Vec::new());
+
+/// Whether `java.base` has yet to be defined, so that every boot class counts as its own.
+pub(super) fn is_provisional() -> bool {
+    BASE.object.get().is_none()
+}
+
+impl PartialEq for Module {
+    fn eq(&self, other: &Module) -> bool {
+        std::ptr::eq(self, other)
+    }
+}
+
+impl Loader {
+    pub fn unnamed_module(&'static self) -> &'static Module {
+        self.unnamed.get_or_init(|| Module::new(None, self, true))
+    }
+
+    /// The module of the classes that this loader defines in `package`.
+    pub fn module_of(&'static self, package: &[u8]) -> &'static Module {
+        match self.packages.read().get(package) {
+            Some(package) => package.module,
+            None if self.is_boot() && is_provisional() => &BASE,
+            None => self.unnamed_module(),
+        }
+    }
+}
+
+impl Module {
+    fn new(name: Option<Symbol>, loader: &'static Loader, is_open: bool) -> Module {
+        Module { name, version: OnceLock::new(), loader, is_open, object: OnceLock::new(), reads: Mutex::default() }
+    }
+
+    /// The module that a `java.lang.Module` stands for.
+    pub fn of(t: &Mutator, object: Handle) -> &'static Module {
+        match object.get::<u32>(t, library().module.index) {
+            0 => Loader::of(t, object.reference(t, library().module.loader)).unnamed_module(),
+            index => NAMED.lock()[index as usize - 1],
+        }
+    }
+
+    pub fn loader(&self) -> &'static Loader {
+        self.loader
+    }
+
+    /// The `java.lang.Module`, once the library has made it.
+    pub fn object<'t>(&self, t: &'t Mutator) -> Option<Handle<'t>> {
+        match self.object.get() {
+            Some(root) => root.get(t),
+            None => self.loader.object(t)?.reference(t, library().class_loader.unnamed_module),
+        }
+    }
+
+    /// Binds the module to its object, in the mirrors of the classes that it already has too.
+    fn bind(&'static self, t: &Mutator, object: Handle) {
+        self.object.get_or_init(|| Root::strong(t, Some(object)));
+        if self.loader.is_boot() && (self.name.is_none() || *self == *BASE) {
+            let classes = self.loader.defined_classes().into_iter().chain(library().primitives);
+            let with_arrays = classes.flat_map(|class| std::iter::successors(Some(class), |c| c.known_array_class()));
+            for class in with_arrays.filter(|class| class.module() == self) {
+                class.mirror().set_reference(t, library().class.module, object);
+            }
+        }
+    }
+
+    pub fn set_boot_unnamed(t: &Mutator, object: Handle) {
+        Loader::boot().unnamed_module().bind(t, object);
+    }
+
+    /// `Module.defineModule0`, with packages in internal form.
+    pub fn define(t: &Mutator, object: Handle, is_open: bool, version: Option<Vec<u8>>, packages: Vec<Vec<u8>>) -> Throws<()> {
+        let Some(name) = object.reference(t, library().module.name) else {
+            throw!(t, IllegalArgumentException, "Module name cannot be null");
+        };
+        let name = Symbol::leak(name.to_utf8(t));
+        let loader = Loader::of(t, object.reference(t, library().module.loader));
+        let is_base = name == "java.base";
+        if is_base && !(loader.is_boot() && is_provisional()) {
+            throw!(t, IllegalArgumentException, "Module java.base is already defined");
+        }
+        if NAMED.lock().iter().any(|other| other.loader == loader && other.name == Some(name)) {
+            throw!(t, IllegalStateException, "Module {name} is already defined");
+        }
+        let existing = if loader.is_boot() { Vec::new() } else { loader.defined_classes() };
+        for package in &packages {
+            let text = || dotted(package);
+            if !loader.is_privileged() && (package == b"java" || package.starts_with(b"java/")) {
+                let loader = loader.describe(t);
+                throw!(t, IllegalArgumentException, "Class loader {loader} tried to define prohibited package name: {}", text());
+            }
+            let taken = loader.packages.read().contains_key(&package[..]);
+            if taken || existing.iter().any(|class| class.package() == package) {
+                let (package, other) = (text(), loader.module_of(package));
+                throw!(t, IllegalStateException, "Package {package} for module {name} is already in {other} of its loader");
+            }
+        }
+        let module: &'static Module = if is_base { &BASE } else { Box::leak(Box::new(Module::new(Some(name), loader, is_open))) };
+        if let Some(version) = version {
+            module.version.get_or_init(|| Symbol::leak(version));
+        }
+        let package = |name| (Symbol::leak(name), &*Box::leak(Box::new(Package { module, exports: Mutex::default() })));
+        loader.packages.write().extend(packages.into_iter().map(package));
+        let mut named = NAMED.lock();
+        named.push(module);
+        object.set(t, library().module.index, named.len() as u32);
+        drop(named);
+        module.bind(t, object);
+        Ok(())
+    }
+
+    pub fn add_reads(&self, t: &Mutator, target: Target) {
+        self.reads.lock().add(t, target);
+    }
+
+    pub fn add_exports(&'static self, t: &Mutator, package: &[u8], target: Target) -> Throws<()> {
+        let found = self.loader.packages.read().get(package).copied();
+        match found.filter(|found| found.module == self) {
+            Some(package) => package.exports.lock().add(t, target),
+            None if self.is_open => {}
+            None => throw!(t, IllegalArgumentException, "Package {} not found in {self}", dotted(package)),
+        }
+        Ok(())
+    }
+
+    /// Why this module's code cannot use the public class `class`, if it cannot.
+    pub(crate) fn check_access(&'static self, class: &'static Class) -> Result<(), String> {
+        let other = class.module();
+        if self == other {
+            return Ok(());
+        }
+        if self.name.is_some() && *other != *BASE && !self.reads.lock().includes(other) {
+            return Err(format!("{self} does not read {other}"));
+        }
+        let package = other.loader.packages.read().get(class.package()).copied();
+        if !other.is_open && package.is_some_and(|package| !package.exports.lock().includes(self)) {
+            return Err(format!("{other} does not export {} to {self}", dotted(class.package())));
+        }
+        Ok(())
+    }
+}
+
+impl std::fmt::Display for Module {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self.name {
+            Some(name) => write!(f, "module {name}"),
+            None => f.write_str("unnamed module"),
+        }
+    }
+}

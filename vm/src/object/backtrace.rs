@@ -1,0 +1,75 @@
+//! Stack traces. A throwable's `backtrace` is a `long[]` of methods and bcis, turned into elements only on request.
+
+use std::ops::ControlFlow;
+
+use vela_classfile::BasicType;
+use vela_jit::abi::MethodId;
+
+use crate::exec::frame::Activation;
+use crate::{Handle, Method, Mutator, Throws, library};
+
+const MAX_DEPTH: usize = 1024;
+
+/// `Throwable.fillInStackTrace`.
+pub fn fill(t: &Mutator, throwable: Handle) -> Throws<()> {
+    let class = throwable.class(t);
+    let mut entries = Vec::with_capacity(32);
+    // The frames that are making the throwable are left out.
+    let mut skipped: &[&str] = &["fillInStackTrace", "<init>"];
+    t.walk(|Activation { method, bci }| {
+        if let Some(at) = skipped.iter().position(|&name| method.name() == name && class.is_subtype_of(method.holder()))
+        {
+            skipped = &skipped[at..];
+        } else {
+            skipped = &[];
+            if !method.is_hidden() {
+                entries.push(u64::from(method.id().0) << 32 | u64::from(bci));
+            }
+        }
+        if entries.len() < MAX_DEPTH { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+    });
+    let layout = &library().throwable;
+    throwable.set_reference(t, layout.backtrace, t.new_primitive_array(BasicType::Long, &entries)?);
+    throwable.set(t, layout.depth, entries.len() as i32);
+    Ok(())
+}
+
+/// The frames in a `backtrace`, innermost first.
+pub fn activations(t: &Mutator, backtrace: Handle) -> Vec<Activation> {
+    let unpack = |entry: u64| Activation { method: Method::from_id(MethodId((entry >> 32) as u32)), bci: entry as u32 };
+    backtrace.to_vec(t).into_iter().map(unpack).collect()
+}
+
+/// Fills in a `StackTraceElement`.
+pub fn describe(t: &Mutator, element: Handle, Activation { method, bci }: Activation) -> Throws<()> {
+    let class = method.holder();
+    let loader_name = class.loader.object(t).and_then(|loader| loader.reference(t, library().class_loader.name));
+    let text = |text: Option<&[u8]>| text.map(|text| t.interned(text)).transpose();
+    let module = class.module();
+    let fields = [
+        ("declaringClassObject", Some(class.mirror())),
+        ("declaringClass", Some(class.java_name(t)?)),
+        ("methodName", text(Some(&method.name()))?),
+        ("fileName", text(class.source_file().as_deref())?),
+        ("classLoaderName", loader_name),
+        ("moduleName", text(module.name.as_deref())?),
+        ("moduleVersion", text(module.version.get().map(|version| version.0))?),
+    ];
+    let layout = element.class(t);
+    for (name, value) in fields {
+        element.set_reference(t, layout.offset_of(name), value);
+    }
+    let line = if method.is_native() { -2 } else { method.line(bci).map_or(-1, i32::from) };
+    element.set(t, layout.offset_of("lineNumber"), line);
+    Ok(())
+}
+
+/// A `StackTraceElement[]` of the frames that are not hidden.
+pub fn elements<'t>(t: &'t Mutator, activations: &[Activation]) -> Throws<Handle<'t>> {
+    let class = t.boot_class("java/lang/StackTraceElement")?;
+    let visible: Vec<_> = activations.iter().filter(|activation| !activation.method.is_hidden()).collect();
+    t.new_array_from(class, visible, |t, &activation| {
+        let element = t.new_instance(class)?;
+        describe(t, element, activation).map(|()| Some(element))
+    })
+}
