@@ -13,7 +13,7 @@ pub mod link;
 pub mod loader;
 pub mod memory;
 pub mod object;
-mod optimizer;
+pub mod optimizer;
 pub mod options;
 pub mod symbol;
 pub mod thread;

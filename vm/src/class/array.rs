@@ -3,7 +3,7 @@
 use vela_classfile::{BasicType, access};
 use vela_gc::Shape;
 
-use super::dispatch::Vtable;
+use super::dispatch::{self, Vtable};
 use super::supertypes::{self, Position};
 use super::{Class, ClassKind, Definition, mirror};
 use crate::symbol::Symbol;
@@ -66,7 +66,9 @@ impl Class {
         let secondaries = supertypes::inherited(direct);
 
         let vtable = Vtable::inherited(Some(object));
-        let id = vtable.reserve_class();
+        assert!(vtable.length() as usize <= dispatch::ARRAY_VTABLE_ROOM);
+        let id = vm().shared.primitive_array(self.basic_type()).unwrap_or_else(dispatch::reserve_array_class);
+        vtable.write(id, &[]);
         let shape = match self.basic_type().size_shift() {
             Some(shift) => Shape::primitive_array(shift),
             None => Shape::reference_array(vm().heap.access().encoding().element_shift()),

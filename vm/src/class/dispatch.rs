@@ -16,6 +16,21 @@ use crate::{Loader, symbol};
 
 const ENTRY_BYTES: i32 = size_of::<MethodId>() as i32;
 
+/// More than the virtual methods of `Object`.
+pub(super) const ARRAY_VTABLE_ROOM: usize = 16;
+
+fn reserve_class(vtable_length: usize) -> ClassId {
+    // The low six bits of a class word are flags.
+    const ALIGNMENT: usize = 64;
+    let below = (vtable_length * ENTRY_BYTES as usize).next_multiple_of(ALIGNMENT);
+    ClassId((low::allocate(below + size_of::<Class>(), ALIGNMENT) + below) as u32)
+}
+
+/// Reserves an array class's memory, which can be done before `Object` is loaded.
+pub(crate) fn reserve_array_class() -> ClassId {
+    reserve_class(ARRAY_VTABLE_ROOM)
+}
+
 fn is_virtual(file: &ClassFile, member: &Member) -> bool {
     member.flags & (access::STATIC | access::PRIVATE) == 0 && !file.pool.utf8(member.name).starts_with(b"<")
 }
@@ -77,10 +92,7 @@ impl Vtable {
 
     /// Reserves a class's memory, with room below it for this table.
     pub fn reserve_class(&self) -> ClassId {
-        // The low six bits of a class word are flags.
-        const ALIGNMENT: usize = 64;
-        let below = (self.entries.len() * ENTRY_BYTES as usize).next_multiple_of(ALIGNMENT);
-        ClassId((low::allocate(below + size_of::<Class>(), ALIGNMENT) + below) as u32)
+        reserve_class(self.entries.len())
     }
 
     /// Writes the table below the class that [`Vtable::reserve_class`] gave.

@@ -7,8 +7,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicI32, AtomicU8, AtomicU32, AtomicUsize};
 
 use rustc_hash::FxBuildHasher;
-use vela_classfile::{Attributes, ClassFile, Code, Member, Signature, access};
-use vela_jit::abi::{ClassId, MethodHeader, MethodId, frame};
+use vela_classfile::{Attributes, BasicType, ClassFile, Code, Member, Signature, access};
+use vela_jit::abi::{ClassId, MethodHeader, MethodId, frame, method_flags};
 
 use super::Class;
 use crate::exec::body::Body;
@@ -88,7 +88,11 @@ impl<'a> Selector<'a> {
 }
 
 impl Method {
-    fn new(holder: ClassId, flags: u16, key: u32, source: Source, code: Code) -> Method {
+    fn new(holder: ClassId, flags: u16, key: u32, source: Source, code: Code, descriptor: &[u8]) -> Method {
+        let narrow_result = match *descriptor {
+            [.., b')', letter @ (b'Z' | b'B' | b'C' | b'S')] => BasicType::from_letter(letter) as u32,
+            _ => 0,
+        };
         let header = MethodHeader {
             entry: AtomicUsize::new(vm().shared.method_entry()),
             bytecode: AtomicUsize::new(0),
@@ -100,7 +104,7 @@ impl Method {
             loops_left: AtomicI32::new(0),
             frame_bytes: frame::bytes(code.max_locals.into(), code.max_stack.into()),
             max_locals: code.max_locals.into(),
-            flags: flags.into(),
+            flags: u32::from(flags) | narrow_result << method_flags::NARROW_RESULT_SHIFT,
         };
         Method { header, flags, annotations: AtomicU8::new(0), key, source, body: OnceLock::new() }
     }
@@ -110,12 +114,12 @@ impl Method {
         let is_initializer = file.pool.utf8(member.name) == b"<clinit>";
         let flags = if is_initializer { access::STATIC } else { member.flags & access::OF_METHOD };
         let code = member.attributes.code(&file.pool).unwrap_or_default();
-        Method::new(holder, flags, key, Source::Declared(index as u16), code)
+        Method::new(holder, flags, key, Source::Declared(index as u16), code, file.pool.utf8(member.descriptor))
     }
 
     pub(crate) fn made(holder: &Class, name: Symbol, descriptor: Symbol, flags: u16, role: Role) -> &'static Method {
         let source = Source::Made(Box::leak(Box::new((name, descriptor, role))));
-        low::leak(Method::new(holder.id(), flags, Selector::new(&name, &descriptor).key, source, Code::default()))
+        low::leak(Method::new(holder.id(), flags, Selector::new(&name, &descriptor).key, source, Code::default(), &descriptor))
     }
 
     #[inline]

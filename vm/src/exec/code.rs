@@ -1,0 +1,106 @@
+//! The code cache, with an index that says in constant time whose code an address is in.
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU32, AtomicUsize};
+
+use vela_jit::masm::Code;
+
+use crate::memory::low;
+use crate::thread::safepoint;
+use crate::{Method, optimizer};
+
+const GRAIN: usize = Code::ALIGNMENT as usize;
+/// Compilers leave this much for stubs, without which a method cannot run at all.
+const STUB_RESERVE: usize = 16 << 20;
+
+static TOP: AtomicUsize = AtomicUsize::new(low::CODE.start);
+
+/// A method's baseline code.
+pub struct Baseline {
+    pub method: &'static Method,
+    /// The offset of each return address with its bci.
+    pub(super) returns: Box<[(u32, u32)]>,
+    /// The bci of each handler and loop head with its offset.
+    pub(super) entries: Box<[(u32, u32)]>,
+}
+
+pub enum Owner {
+    Baseline(Baseline),
+    Optimized(optimizer::Installed),
+}
+
+/// Compiled code that has frames.
+pub struct Blob {
+    pub start: usize,
+    pub size: usize,
+    pub owner: Owner,
+}
+
+fn place(code: &Code, limit: usize) -> Option<usize> {
+    // One byte more, so that a return address at the very end is still inside.
+    let size = (code.size() + 1).next_multiple_of(GRAIN);
+    let start = TOP.fetch_update(Relaxed, Relaxed, |top| Some(top + size).filter(|&end| end <= limit)).ok()?;
+    // SAFETY: the range is mapped, and nobody else has it.
+    code.copy_to(unsafe { std::slice::from_raw_parts_mut(start as *mut u8, size) }, start as u32);
+    #[cfg(target_arch = "aarch64")]
+    {
+        unsafe extern "C" {
+            fn __clear_cache(start: usize, end: usize);
+        }
+        // SAFETY: the range is mapped.
+        unsafe { __clear_cache(start, start + size) };
+    }
+    safepoint::synchronize_instructions();
+    Some(start)
+}
+
+/// Installs code that no stack walk needs to identify.
+pub fn install_stub(code: &Code) -> u32 {
+    place(code, low::CODE.end).unwrap_or_else(|| crate::fatal("the code cache is full")) as u32
+}
+
+fn index_entry(address: usize) -> &'static AtomicU32 {
+    // SAFETY: the index is mapped, and has an entry for each grain of the cache.
+    unsafe { AtomicU32::from_ptr((low::CODE_INDEX.start as *mut u32).add((address - low::CODE.start) / GRAIN)) }
+}
+
+/// Installs compiled code, unless the cache is full.
+pub fn install(code: &Code, owner: Owner) -> Option<&'static Blob> {
+    let start = place(code, low::CODE.end - STUB_RESERVE)?;
+    let blob = low::leak(Blob { start, size: code.size(), owner });
+    // Release pairs with the acquire in `blob_at`.
+    (start..=start + blob.size).step_by(GRAIN).for_each(|at| index_entry(at).store(low::address(blob), Release));
+    Some(blob)
+}
+
+pub fn blob_at(pc: usize) -> Option<&'static Blob> {
+    let address = low::CODE.contains(&pc).then(|| index_entry(pc).load(Acquire))?;
+    // SAFETY: an entry is 0 or the address of a blob, which is never freed.
+    unsafe { (address as usize as *const Blob).as_ref() }
+}
+
+/// How many bytes of the cache are taken.
+pub fn used_bytes() -> usize {
+    TOP.load(Relaxed) - low::CODE.start
+}
+
+fn look_up(table: &[(u32, u32)], key: u32) -> Option<u32> {
+    table.binary_search_by_key(&key, |&(key, _)| key).ok().map(|index| table[index].1)
+}
+
+impl Blob {
+    fn baseline(&self) -> &Baseline {
+        let Owner::Baseline(baseline) = &self.owner else { panic!("not baseline code") };
+        baseline
+    }
+
+    /// The bci of a return address in baseline code.
+    pub fn bci_at(&self, pc: usize) -> u32 {
+        look_up(&self.baseline().returns, (pc - self.start) as u32).expect("a return address")
+    }
+
+    /// Where baseline code goes on at a handler or a loop head.
+    pub fn entry_at(&self, bci: u32) -> Option<usize> {
+        look_up(&self.baseline().entries, bci).map(|offset| self.start + offset as usize)
+    }
+}

@@ -1,0 +1,206 @@
+//! Walking a thread's frames, by their chain of frame pointers.
+//!
+//! A thread that is being walked is the current one, inside the runtime, or is stopped. Either way its innermost frame
+//! is an exit frame. An entry frame leads to the exit frame before it, past the Rust and C frames in between.
+
+use std::ops::ControlFlow;
+use std::sync::atomic::Ordering::Relaxed;
+
+use vela_classfile::Kind;
+use vela_gc::Roots;
+use vela_jit::abi::{ExitKind, MethodId, frame};
+use vela_jit::target::Location;
+
+use super::code::{self, Blob, Owner};
+use crate::class::Annotations;
+use crate::thread::safepoint::World;
+use crate::{Class, Method, Mutator, Thread, optimizer, vm};
+
+/// A method that is running, as Java code sees it.
+#[derive(Clone, Copy, Debug)]
+pub struct Activation {
+    pub method: &'static Method,
+    pub bci: u32,
+}
+
+#[derive(Clone, Copy)]
+pub enum FrameKind {
+    Exit(ExitKind),
+    Interpreted,
+    Baseline(&'static Blob),
+    Optimized(&'static Blob, &'static optimizer::Installed),
+    /// Rust's call of the frame below.
+    Entry,
+}
+
+#[derive(Clone, Copy)]
+pub struct Frame {
+    pub kind: FrameKind,
+    pub fp: usize,
+    /// The true return address into this frame; 0 for an exit frame.
+    pub pc: usize,
+    /// The frame below, which holds the return address; 0 for an exit frame.
+    pub callee_fp: usize,
+    /// Its kind, if it is an exit frame.
+    pub callee_exit: Option<ExitKind>,
+}
+
+impl Frame {
+    fn exit(fp: usize) -> Option<Frame> {
+        let mut exit = Frame { kind: FrameKind::Entry, fp, pc: 0, callee_fp: 0, callee_exit: None };
+        const KINDS: [ExitKind; 4] = [ExitKind::Runtime, ExitKind::Saving, ExitKind::Arguments, ExitKind::Native];
+        exit.kind = FrameKind::Exit(KINDS[(fp != 0).then(|| exit.word(frame::EXIT_KIND))?]);
+        Some(exit)
+    }
+
+    #[inline]
+    pub fn slot(&self, offset: i32) -> *mut usize {
+        self.fp.wrapping_add_signed(offset as isize) as *mut usize
+    }
+
+    #[inline]
+    pub fn word(&self, offset: i32) -> usize {
+        // SAFETY: the frame is on a stack that stands still, and the offset is one of its kind's.
+        unsafe { self.slot(offset).read() }
+    }
+
+    #[inline]
+    pub fn set_word(&self, offset: i32, value: usize) {
+        // SAFETY: as for `word`.
+        unsafe { self.slot(offset).write(value) }
+    }
+
+    #[inline]
+    pub fn caller(&self) -> Option<Frame> {
+        let callee_exit = match self.kind {
+            FrameKind::Entry => return Frame::exit(self.word(frame::PREVIOUS_EXIT)),
+            FrameKind::Exit(kind) => Some(kind),
+            _ => None,
+        };
+        let (fp, pc, generator) = (self.word(0), self.word(frame::RETURN_ADDRESS), &vm().shared.generator);
+        let mut caller = Frame { kind: FrameKind::Entry, fp, pc, callee_fp: self.fp, callee_exit };
+        if pc == generator.stubs.diverted_return as usize {
+            caller.pc = caller.word(frame::DIVERTED_RETURN);
+        }
+        if generator.interpreter.code.contains(&(pc as u32)) {
+            caller.kind = FrameKind::Interpreted;
+        } else if pc != generator.stubs.java_return as usize {
+            let blob = code::blob_at(caller.pc).unwrap_or_else(|| panic!("a frame returns to {pc:#x}"));
+            caller.kind = match &blob.owner {
+                Owner::Baseline(_) => FrameKind::Baseline(blob),
+                Owner::Optimized(installed) => FrameKind::Optimized(blob, installed),
+            };
+        }
+        Some(caller)
+    }
+
+    /// The method of an interpreted or baseline frame, or that which an `Arguments` or `Native` frame calls.
+    pub fn method(&self) -> &'static Method {
+        let offset = if let FrameKind::Exit(_) = self.kind { frame::EXIT_METHOD } else { frame::METHOD };
+        Method::from_id(MethodId(self.word(offset) as u32))
+    }
+
+    /// The current instruction of an interpreted or baseline frame.
+    pub fn bci(&self) -> u32 {
+        match self.kind {
+            FrameKind::Baseline(blob) => blob.bci_at(self.pc),
+            _ => (self.word(frame::INSTRUCTION) - self.method().header.bytecode.load(Relaxed)) as u32,
+        }
+    }
+
+    /// Visits the methods that are running in this frame, innermost first.
+    #[inline]
+    pub fn activations(&self, visit: &mut impl FnMut(Activation) -> ControlFlow<()>) -> ControlFlow<()> {
+        match self.kind {
+            FrameKind::Interpreted | FrameKind::Baseline(_) => visit(Activation { method: self.method(), bci: self.bci() }),
+            FrameKind::Exit(ExitKind::Native) => visit(Activation { method: self.method(), bci: 0 }),
+            FrameKind::Optimized(blob, installed) => installed.activations(self.pc - blob.start).try_for_each(visit),
+            _ => ControlFlow::Continue(()),
+        }
+    }
+
+    /// Where each argument of an `Arguments` frame is.
+    pub fn arguments(&self) -> impl Iterator<Item = (Kind, *mut usize)> {
+        let kinds: Vec<_> = self.method().signature().kinds().collect();
+        let locations = vm().target.java_arguments(kinds.iter().map(|kind| kind.is_floating())).locations;
+        kinds.into_iter().zip(locations.into_iter().map(|location| {
+            self.slot(match location {
+                Location::Integer(register) => frame::saved_integer(register.0),
+                Location::Float(register) => frame::saved_float(register.0),
+                Location::Stack(word) => frame::STACK_ARGUMENTS + 8 * word as i32,
+            })
+        }))
+    }
+
+    /// Visits each slot that holds a reference or null.
+    pub fn for_each_reference(&self, mut visit: impl FnMut(*mut usize)) {
+        match self.kind {
+            FrameKind::Interpreted | FrameKind::Baseline(_) => {
+                let (method, in_call) = (self.method(), self.callee_exit != Some(ExitKind::Runtime));
+                method.for_each_reference(self.bci(), in_call, |index| visit(self.slot(frame::slot(index))));
+                if method.is_synchronized() {
+                    visit(self.slot(frame::LOCK));
+                }
+            }
+            FrameKind::Optimized(blob, installed) => installed.for_each_reference(self, self.pc - blob.start, visit),
+            FrameKind::Exit(ExitKind::Arguments) => {
+                self.arguments().filter(|&(kind, _)| kind == Kind::Reference).for_each(|(_, slot)| visit(slot))
+            }
+            _ => {}
+        }
+    }
+}
+
+impl Thread {
+    /// The frames, innermost first. This is the current thread, or the world is stopped.
+    pub fn frames(&self) -> impl Iterator<Item = Frame> + use<> {
+        std::iter::successors(Frame::exit(self.state.exit_frame.get()), Frame::caller)
+    }
+
+    /// Visits the running methods, innermost first. This is the current thread, or the world is stopped.
+    #[inline]
+    pub fn walk(&self, mut visit: impl FnMut(Activation) -> ControlFlow<()>) {
+        let _ = self.frames().try_for_each(|frame| frame.activations(&mut visit));
+    }
+
+    pub fn activations(&self) -> Vec<Activation> {
+        let mut all = Vec::new();
+        self.walk(|activation| {
+            all.push(activation);
+            ControlFlow::Continue(())
+        });
+        all
+    }
+}
+
+impl Method {
+    /// Whether it only carries a reflective or method handle call, and so is nobody's caller.
+    pub fn is_call_plumbing(&self) -> bool {
+        let is = |class: &Class, name| class.loader.is_boot() && class.name == name;
+        is(self.holder(), "java/lang/reflect/Method") && self.name() == "invoke"
+            || self.holder().chain().any(|class| is(class, "jdk/internal/reflect/MethodAccessorImpl"))
+            || self.annotations().has(Annotations::LAMBDA_FORM)
+    }
+}
+
+impl Mutator {
+    /// The method `depth` calls up from the innermost, leaving out call plumbing above that.
+    pub fn caller(&self, depth: usize) -> Option<&'static Method> {
+        let (mut found, mut seen) = (None, 0);
+        self.walk(|Activation { method, .. }| {
+            if seen < depth {
+                seen += 1;
+            } else if !method.is_call_plumbing() {
+                found = Some(method);
+                return ControlFlow::Break(());
+            }
+            ControlFlow::Continue(())
+        });
+        found
+    }
+}
+
+pub(crate) fn report_roots(_: &World, thread: &Thread, roots: &mut Roots) {
+    // SAFETY: the thread is stopped, and its frames' maps are exact.
+    thread.frames().for_each(|frame| frame.for_each_reference(|slot| unsafe { roots.strong(slot) }));
+}

@@ -1,0 +1,12 @@
+//! Running methods: the code cache, frames, calls in both directions, exceptions, and moving between tiers.
+
+pub mod array_copy;
+pub mod body;
+mod call;
+pub mod code;
+pub mod frame;
+pub mod native;
+mod runtime;
+pub(crate) mod shared;
+pub mod tiering;
+pub(crate) mod unwind;

@@ -1,0 +1,126 @@
+//! The functions that generated code calls: one for each [`RuntimeCall`].
+
+use vela_gc::Object;
+use vela_jit::abi::{ClassId, MethodId, RuntimeCall, RuntimeFunction, ThreadState, frame};
+
+use super::frame::Frame;
+use super::{tiering, unwind};
+use crate::link::site;
+use crate::thread::vector_length;
+use crate::{Class, Handle, Method, Mutator, Thread, Throws, optimizer, throw};
+
+/// Makes a [`RuntimeFunction`] of a body that may throw, and whose handles end with it.
+macro_rules! entry {
+    (|$t:ident $(, $argument:pat)*| $body:expr) => {{
+        unsafe extern "C" fn function(thread: *const ThreadState, a: u64, b: u64, c: u64) -> u64 {
+            fn body($t: &Mutator, [$($argument,)* ..]: [u64; 3]) -> Throws<u64> {
+                $body
+            }
+            // SAFETY: generated code passes its thread register, and is managed.
+            let t = unsafe { Thread::from_env(thread as usize).assume_managed() };
+            t.scope(|t| {
+                body(t, [a, b, c]).unwrap_or_else(|thrown| {
+                    unwind::unwind(t, thrown);
+                    0
+                })
+            })
+        }
+        function
+    }};
+}
+
+fn class(id: u64) -> &'static Class {
+    Class::from_id(ClassId(id as u32))
+}
+
+fn object(t: &Mutator, address: u64) -> Handle<'_> {
+    // SAFETY: generated code passes an object, and there has been no safepoint since.
+    t.handle(unsafe { Object::at(address as usize) })
+}
+
+fn address(t: &Mutator, object: Handle) -> u64 {
+    object.object(t).address() as u64
+}
+
+fn exit_frame(t: &Mutator) -> Frame {
+    t.frames().next().expect("an exit frame")
+}
+
+fn calling_frame(t: &Mutator) -> Frame {
+    exit_frame(t).caller().expect("a Java frame")
+}
+
+fn method_lock(t: &Mutator) -> Handle<'_> {
+    object(t, calling_frame(t).word(frame::LOCK) as u64)
+}
+
+fn lock(t: &Mutator, object: Handle) -> Throws<u64> {
+    t.lock(object);
+    Ok(0)
+}
+
+pub(super) fn function(call: RuntimeCall) -> RuntimeFunction {
+    match call {
+        RuntimeCall::MethodEntry => entry!(|t, method| {
+            tiering::enter(t, Method::from_id(MethodId(method as u32)), &exit_frame(t)).map(|()| 0)
+        }),
+        RuntimeCall::Poll => entry!(|t| {
+            t.poll();
+            Ok(0)
+        }),
+        RuntimeCall::HotLoop => entry!(|t| {
+            t.poll();
+            tiering::hot_loop(t, &calling_frame(t));
+            Ok(0)
+        }),
+        RuntimeCall::Resolve => entry!(|t| {
+            let frame = calling_frame(t);
+            site::resolve(t, frame.method(), frame.bci()).map(|site| std::ptr::from_ref(site) as u64)
+        }),
+        RuntimeCall::New => entry!(|t, of| t.new_instance(class(of)).map(|new| address(t, new))),
+        RuntimeCall::NewArray => entry!(|t, of, length| t.new_array(class(of), length as i32).map(|new| address(t, new))),
+        RuntimeCall::NewMultiArray => entry!(|t, of, dimensions, first| {
+            // SAFETY: the lengths lie there, in the caller's frame.
+            let length = |index| unsafe { (first as *const u64).sub(index).cast::<i32>().read() };
+            let lengths: Vec<_> = (0..usize::from(dimensions as u8)).map(length).collect();
+            t.new_multi_array(class(of), &lengths).map(|new| address(t, new))
+        }),
+        RuntimeCall::Lock => entry!(|t, locked| lock(t, object(t, locked))),
+        RuntimeCall::Unlock => entry!(|t, locked| t.unlock(object(t, locked)).map(|()| 0)),
+        RuntimeCall::LockMethod => entry!(|t| lock(t, method_lock(t))),
+        RuntimeCall::UnlockMethod => entry!(|t| t.unlock(method_lock(t)).map(|()| 0)),
+        RuntimeCall::Throw => entry!(|t, exception| {
+            let thrown = t.throw(object(t, exception));
+            // A loop may be closed by a handler alone.
+            t.poll();
+            Err(thrown)
+        }),
+        RuntimeCall::ThrowNullPointer => entry!(|t| throw!(t, NullPointerException)),
+        RuntimeCall::ThrowDivisionByZero => entry!(|t| throw!(t, ArithmeticException, "/ by zero")),
+        RuntimeCall::ThrowArrayIndex => entry!(|t, index, length| {
+            throw!(t, ArrayIndexOutOfBoundsException, "Index {} out of bounds for length {}", index as i32, length as i32)
+        }),
+        RuntimeCall::ThrowClassCast => entry!(|t, found, wanted| {
+            let (found, wanted) = (class(found), class(wanted));
+            throw!(t, ClassCastException, "class {found} cannot be cast to class {wanted} ({})", found.locate_both(t, wanted))
+        }),
+        RuntimeCall::ThrowArrayStore => entry!(|t, found| throw!(t, ArrayStoreException, "{}", class(found))),
+        RuntimeCall::ThrowIncompatibleReceiver => entry!(|t, found, wanted| {
+            let (found, wanted) = (class(found), class(wanted));
+            throw!(t, IncompatibleClassChangeError, "Class {found} does not implement the requested interface {wanted}")
+        }),
+        RuntimeCall::Deoptimize => entry!(|t| optimizer::deoptimize(t, &calling_frame(t)).map(|()| 0)),
+        RuntimeCall::DivertedReturn => entry!(|t| optimizer::diverted_return(t, &calling_frame(t)).map(|()| 0)),
+        // SAFETY: the wrapper passes a local reference.
+        RuntimeCall::NativeLock => entry!(|t, locked| lock(t, unsafe { Handle::at(locked as usize) })),
+        RuntimeCall::NativeReturn => entry!(|t, locked| {
+            t.poll();
+            // SAFETY: the wrapper passes a local reference or 0.
+            if let Some(locked) = unsafe { Handle::from_slot(locked as usize) } {
+                t.unlock(locked)?;
+            }
+            t.check().map(|()| 0)
+        }),
+        RuntimeCall::VectorLengthChanged => entry!(|t, bytes| vector_length::changed(exit_frame(t).method(), bytes as u32)),
+    }
+}

@@ -1,0 +1,215 @@
+//! Where a call of a method goes: its first entry, and the moves from the interpreter to baseline and optimized code.
+//!
+//! The lower tiers count entries and loop iterations down to zero, and then come here for the next step.
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicI32, AtomicU32};
+
+use vela_jit::abi::{ClassHeader, ClassId, MethodHeader, MethodId};
+use vela_jit::profile::Profile;
+use vela_jit::stubs::{self, Intrinsic};
+use vela_jit::template::{self, Metadata};
+
+use super::code::{self, Baseline, Blob, Owner};
+use super::frame::{Frame, FrameKind};
+use super::{array_copy, native};
+use crate::class::Role;
+use crate::link::invoke::Linker;
+use crate::memory::low;
+use crate::options::{Mode, Tier};
+use crate::{Class, Handle, Method, Mutator, Throws, library, optimizer, throw, vm};
+
+/// How many entries and loop iterations a method gets in a tier before it moves on.
+struct Budget {
+    entries: i32,
+    loops: i32,
+}
+
+const INTERPRETED: Budget = Budget { entries: 60, loops: 400 };
+const PROFILED: Budget = Budget { entries: 3_000, loops: 30_000 };
+/// While the optimizer is at work, or once the method has optimized code for its other callers.
+const WAITING: Budget = Budget { entries: 2_000, loops: 2_000 };
+const UNLIMITED: Budget = Budget { entries: i32::MAX, loops: i32::MAX };
+/// A method that has been entered less often than this owes its heat to a loop that is still running.
+const FEW_ENTRIES: u32 = 50;
+
+fn highest_tier() -> Tier {
+    if vm().options.mode == Mode::Interpret { Tier::Interpreter } else { vm().options.highest_tier }
+}
+
+fn refill(counter: &AtomicI32, count: i32) {
+    counter.store((f64::from(count) * vm().options.threshold_scale.unwrap_or(1.0)).max(1.0) as i32, Relaxed);
+}
+
+/// Gives the method `budget` if there is a `next` tier to move to.
+fn grant(method: &Method, budget: &Budget, next: Tier) {
+    let budget = if next <= highest_tier() { budget } else { &UNLIMITED };
+    refill(&method.header.entries_left, budget.entries);
+    refill(&method.header.loops_left, budget.loops);
+}
+
+/// Sends calls to `new` if they still go to `old`. Release publishes the code and the header to callers.
+fn redirect(method: &Method, old: usize, new: usize) {
+    let _ = method.header.entry.compare_exchange(old, new, Release, Relaxed);
+}
+
+/// [`RuntimeCall::MethodEntry`](vela_jit::abi::RuntimeCall::MethodEntry).
+pub(super) fn enter(t: &Mutator, method: &'static Method, frame: &Frame) -> Throws<()> {
+    if t.stack_is_full(frame.fp, method.header.frame_bytes as usize) {
+        return Err(t.raise_stack_overflow());
+    }
+    t.poll();
+    let unprepared = vm().shared.method_entry();
+    if method.header.entry.load(Acquire) == unprepared {
+        redirect(method, unprepared, first_entry(t, method, frame)?);
+        if vm().options.mode == Mode::Compile && method.header.entry.load(Relaxed) == interpreter_entry(method) {
+            compile_baseline(method);
+            optimize(t, method, None);
+        }
+    } else if method.header.entries_left.load(Relaxed) < 0 {
+        if method.body().baseline.get().is_none() {
+            compile_baseline(method);
+        } else {
+            grant(method, &WAITING, Tier::Optimizer);
+            optimize(t, method, None);
+        }
+    }
+    Ok(())
+}
+
+fn optimize(t: &Mutator, method: &'static Method, loop_head: Option<u32>) {
+    if highest_tier() == Tier::Optimizer {
+        optimizer::request(t, method, loop_head);
+    }
+}
+
+fn interpreter_entry(method: &Method) -> usize {
+    vm().shared.interpreter_entry(&method.signature()) as usize
+}
+
+fn first_entry(t: &Mutator, method: &'static Method, frame: &Frame) -> Throws<usize> {
+    let (generator, holder) = (&vm().shared.generator, method.holder());
+    match method.role() {
+        Some(Role::Linker(linker)) => return linker_entry(t, method, linker),
+        Some(Role::Throw(error)) => throw!(t, error, "No public, unambiguous selection of '{}'", method.source_form()),
+        None if method.is_abstract() => return Err(raise_abstract(t, method, frame)),
+        None => holder.link(t)?,
+    }
+    let intrinsic = holder.loader.is_boot().then(|| Intrinsic::find(&holder.name, &method.name(), &method.descriptor()));
+    if let Some(intrinsic) = intrinsic.flatten() {
+        let known = stubs::Library {
+            mirrored_class: library().class.id as i32,
+            referent: library().reference.referent as i32,
+            try_array_copy: array_copy::try_copy,
+        };
+        let ordinary = if intrinsic.falls_back() { native::entry(t, method)? } else { 0 };
+        return Ok(code::install_stub(&generator.intrinsic_entry(intrinsic, &known, ordinary)) as usize);
+    }
+    if method.is_native() {
+        return Ok(native::entry(t, method)? as usize);
+    }
+    method.body();
+    grant(method, &INTERPRETED, Tier::Baseline);
+    Ok(interpreter_entry(method))
+}
+
+fn raise_abstract(t: &Mutator, method: &Method, frame: &Frame) -> crate::Thrown {
+    // SAFETY: the receiver's slot is a root while the frame is in place.
+    let receiver = frame.arguments().next().and_then(|(_, slot)| unsafe { Handle::from_slot(slot as usize) });
+    let (holder, class) = (method.holder(), receiver.map_or(method.holder(), |receiver| receiver.class(t)));
+    let (sort, form) = (if holder.is_interface() { "interface" } else { "abstract class" }, method.name());
+    let form = crate::symbol::source_method(form, &method.descriptor());
+    let message = format!(
+        "Receiver class {class} does not define or inherit an implementation of the resolved method 'abstract {form}' of {sort} {holder}."
+    );
+    t.raise("java/lang/AbstractMethodError", Some(&message))
+}
+
+fn linker_entry(t: &Mutator, method: &Method, linker: Linker) -> Throws<usize> {
+    let invoke = library::invoke(t)?;
+    let (form, entry) = (invoke.method_handle.form as i32, invoke.lambda_form.entry as i32);
+    let linker = match linker {
+        Linker::Basic => stubs::Linker::InvokeBasic { form, entry },
+        Linker::Static => stubs::Linker::Static,
+        Linker::Special => stubs::Linker::Special,
+        Linker::Virtual | Linker::Interface => stubs::Linker::Dispatched,
+        Linker::Native => throw!(t, UnsupportedOperationException, "Vela does not implement foreign function calls"),
+    };
+    let code = vm().shared.generator.linker(linker, &method.signature(), invoke.member_name.target as i32);
+    Ok(code::install_stub(&code) as usize)
+}
+
+struct Headers;
+
+impl Metadata for Headers {
+    fn class(&self, class: ClassId) -> &ClassHeader {
+        &Class::from_id(class).header
+    }
+
+    fn method(&self, method: MethodId) -> &MethodHeader {
+        &Method::from_id(method).header
+    }
+}
+
+/// Compiles on the calling thread, which takes about as long as interpreting the method a few dozen times.
+fn compile_baseline(method: &'static Method) -> Option<&'static Blob> {
+    if highest_tier() < Tier::Baseline {
+        grant(method, &UNLIMITED, Tier::Baseline);
+        return None;
+    }
+    let body = method.body();
+    *body.baseline.get_or_init(|| {
+        let (flow, signature) = (method.analyse(), method.signature());
+        let words = |count| low::leak_all((0..count).map(|_| AtomicU32::new(0)));
+        let profile = body.profile.get_or_init(|| Profile::new(flow.code.bytes, words));
+        let (id, bytecode, sites) = (method.id(), body.bytecode, method.sites());
+        let input = template::Method { id, signature: &signature, flow: &flow, bytecode, sites, profile };
+        let output = vm().shared.generator.baseline(&input, &Headers);
+        let baseline = Baseline { method, returns: output.returns.into(), entries: output.entries.into() };
+        let blob = code::install(&output.code, Owner::Baseline(baseline));
+        grant(method, if blob.is_some() { &PROFILED } else { &UNLIMITED }, Tier::Optimizer);
+        blob.inspect(|blob| {
+            redirect(method, interpreter_entry(method), blob.start);
+            report(method, Tier::Baseline, "");
+        })
+    })
+}
+
+/// Prints a line of `-XX:+PrintCompilation`.
+pub(crate) fn report(method: &Method, tier: Tier, remark: impl std::fmt::Display) {
+    if vm().options.print_compilation {
+        let (time, bytes) = (vm().started.elapsed().as_millis(), method.body().bytecode.len());
+        let tier = if tier == Tier::Optimizer { "optimized" } else { "baseline" };
+        println!("{}", format!("{time:8} {tier:9} {method} ({bytes} bytes) {remark}").trim_end());
+    }
+}
+
+/// The entry of the best code below the optimizer's.
+pub(crate) fn unoptimized_entry(method: &Method) -> usize {
+    method.body().baseline.get().copied().flatten().map_or_else(|| interpreter_entry(method), |blob| blob.start)
+}
+
+/// [`RuntimeCall::HotLoop`](vela_jit::abi::RuntimeCall::HotLoop), once it has polled.
+pub(super) fn hot_loop(t: &Mutator, frame: &Frame) {
+    let (method, bci) = (frame.method(), frame.bci());
+    if method.header.loops_left.load(Relaxed) >= 0 {
+        return;
+    }
+    if let FrameKind::Interpreted = frame.kind {
+        refill(&method.header.loops_left, WAITING.loops);
+        if let Some(pc) = compile_baseline(method).and_then(|blob| blob.entry_at(bci)) {
+            t.resume_at(pc, frame.fp, method.header.frame_bytes);
+        }
+        return;
+    }
+    grant(method, &WAITING, Tier::Optimizer);
+    let entries = method.body().profile.get().map_or(0, Profile::invocations);
+    let is_optimized = method.header.entry.load(Relaxed) != unoptimized_entry(method);
+    if entries < FEW_ENTRIES || is_optimized {
+        optimize(t, method, Some(bci));
+    }
+    if entries > 1 && !is_optimized {
+        optimize(t, method, None);
+    }
+    optimizer::enter_loop(t, frame, bci);
+}
