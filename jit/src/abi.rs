@@ -54,8 +54,6 @@ pub struct ClassHeader {
     pub mirror: u32,
     /// The size of an instance if it may be allocated inline, else more than any TLAB holds (`i32::MAX`).
     pub allocation_bytes: AtomicU32,
-    /// The constant pool's [`Site`]s, by index.
-    pub sites: AtomicU32,
 }
 
 /// An entry of a class's table of supertypes.
@@ -75,7 +73,7 @@ pub struct MethodHeader {
     pub bytecode: AtomicUsize,
     /// The C function of a native method.
     pub native: AtomicUsize,
-    /// The holder's [`ClassHeader::sites`].
+    /// The holder's [`Site`]s, by constant pool index.
     pub sites: AtomicU32,
     pub holder: ClassId,
     /// Where this method's selection is: from the receiver's class id (negative), or from [`Supertype::methods`].

@@ -1,9 +1,9 @@
 //! The JDK whose class library the VM runs: its image of classes, and its native libraries.
 
 use std::ffi::{CStr, CString};
+use std::ops::RangeInclusive;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::ops::RangeInclusive;
 
 use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_LAZY};
 use vela_classfile::ClassFile;
@@ -29,13 +29,18 @@ pub struct Jdk {
 impl Jdk {
     pub(crate) fn open(home: &Path) -> Result<Jdk, StartError> {
         let unusable = |reason: String| StartError::Jdk(home.into(), reason);
-        let image = Image::open(&home.join("lib/modules")).map_err(|error| unusable(format!("lib/modules: {error}")))?;
+        let image =
+            Image::open(&home.join("lib/modules")).map_err(|error| unusable(format!("lib/modules: {error}")))?;
         let object = image.class(home, b"java.base", b"java/lang/Object");
         let version = object.and_then(|bytes| ClassFile::version(bytes).ok());
         let (class_version, _) = version.ok_or_else(|| unusable("lib/modules has no java.lang.Object".into()))?;
         let version = class_version.saturating_sub(CLASS_VERSION_BASE);
         if !SUPPORTED.contains(&version) {
-            return Err(unusable(format!("it is JDK {version}, and Vela runs {} to {}", SUPPORTED.start(), SUPPORTED.end())));
+            return Err(unusable(format!(
+                "it is JDK {version}, and Vela runs {} to {}",
+                SUPPORTED.start(),
+                SUPPORTED.end()
+            )));
         }
         let java = open_library(home, "java").map_err(|error| unusable(error.to_string()))?;
         Ok(Jdk { home: home.into(), version, class_version, image, java })

@@ -165,7 +165,8 @@ pub(crate) fn load(t: &Mutator) -> Throws<()> {
     }
     let thread = ThreadLayout::load(t)?;
     let platform = if thread.holder.is_some() { t.boot_class("java/lang/Thread$FieldHolder")? } else { thread.class };
-    let [status, priority, daemon, group] = ["threadStatus", "priority", "daemon", "group"].map(|f| platform.offset_of(f));
+    let [status, priority, daemon, group] =
+        ["threadStatus", "priority", "daemon", "group"].map(|f| platform.offset_of(f));
     let library = Library {
         object,
         cloneable: t.boot_class("java/lang/Cloneable")?,

@@ -73,7 +73,8 @@ impl Class {
             Some(shift) => Shape::primitive_array(shift),
             None => Shape::reference_array(vm().heap.access().encoding().element_shift()),
         };
-        let position = Position { id, parent: Some(parent), is_secondary: self.is_secondary(), secondaries: &secondaries };
+        let position =
+            Position { id, parent: Some(parent), is_secondary: self.is_secondary(), secondaries: &secondaries };
         let mut header = supertypes::header(position, shape);
         header.element = if self.is_primitive() { 0 } else { self.id().0 };
         let name = Symbol::leak([b"[", &self.descriptor()[..]].concat());

@@ -38,12 +38,22 @@ thread_local! {
 }
 
 /// Makes a class and its mirror. The loader does not know it yet.
-pub(crate) fn derive(t: &Mutator, loader: &'static Loader, bytes: &'static [u8], how: Definition) -> Throws<&'static Class> {
+pub(crate) fn derive(
+    t: &Mutator,
+    loader: &'static Loader,
+    bytes: &'static [u8],
+    how: Definition,
+) -> Throws<&'static Class> {
     let file = parse(t, loader, bytes, how)?;
     let name = Symbol(file.name());
     if name.starts_with(b"java/") && !loader.is_privileged() {
         let package = dotted(symbol::package_of(&name));
-        throw!(t, SecurityException, "Class loader {} tried to load prohibited package name: {package}", loader.describe(t));
+        throw!(
+            t,
+            SecurityException,
+            "Class loader {} tried to load prohibited package name: {package}",
+            loader.describe(t)
+        );
     }
     if !low::has_room() {
         throw!(t, OutOfMemoryError, "Metaspace");
@@ -62,7 +72,8 @@ pub(crate) fn derive(t: &Mutator, loader: &'static Loader, bytes: &'static [u8],
     let vtable = match Vtable::plan(&file, loader, superclass) {
         Ok(vtable) => vtable,
         Err(method) => {
-            let (class, holder, name, descriptor) = (dotted(&name), method.holder(), method.name(), method.descriptor());
+            let (class, holder, name, descriptor) =
+                (dotted(&name), method.holder(), method.name(), method.descriptor());
             throw!(t, IncompatibleClassChangeError, "class {class} overrides final method {holder}.{name}{descriptor}")
         }
     };
@@ -80,13 +91,14 @@ pub(crate) fn derive(t: &Mutator, loader: &'static Loader, bytes: &'static [u8],
 
 fn parse(t: &Mutator, loader: &Loader, bytes: &'static [u8], how: Definition) -> Throws<ClassFile<'static>> {
     let label = || how.name.map_or("<Unknown>".into(), vela_classfile::mutf8::to_string);
-    let malformed = |error: FormatError| {
-        t.raise("java/lang/ClassFormatError", Some(&format!("{error} in class file {}", label())))
-    };
+    let malformed =
+        |error: FormatError| t.raise("java/lang/ClassFormatError", Some(&format!("{error} in class file {}", label())));
     let (major, minor) = ClassFile::version(bytes).map_err(malformed)?;
     let newest = vm().jdk.class_version;
     let refusal = match (major, minor) {
-        (..45, _) => Some(format!("{} (class file version {major}.{minor}) was compiled with an invalid major version", label())),
+        (..45, _) => {
+            Some(format!("{} (class file version {major}.{minor}) was compiled with an invalid major version", label()))
+        }
         _ if major > newest => Some(format!(
             "{} has been compiled by a more recent version of the Java Runtime (class file version {major}.{minor}), \
              this version of the Java Runtime only recognizes class file versions up to {newest}.0",
@@ -99,7 +111,10 @@ fn parse(t: &Mutator, loader: &Loader, bytes: &'static [u8], how: Definition) ->
             label(),
             major - 44
         )),
-        _ => Some(format!("{} (class file version {major}.{minor}) was compiled with an invalid non-zero minor version", label())),
+        _ => Some(format!(
+            "{} (class file version {major}.{minor}) was compiled with an invalid non-zero minor version",
+            label()
+        )),
     };
     if let Some(message) = refusal {
         throw!(t, UnsupportedClassVersionError, "{message}");
@@ -123,7 +138,11 @@ fn check_supertypes(t: &Mutator, class: &'static Class) -> Throws<()> {
         if index == 0 && parent.is_interface() {
             throw!(t, IncompatibleClassChangeError, "class {class} has interface {parent} as super class");
         } else if index > 0 && !parent.is_interface() {
-            throw!(t, IncompatibleClassChangeError, "class {class} can not implement {parent}, because it is not an interface");
+            throw!(
+                t,
+                IncompatibleClassChangeError,
+                "class {class} can not implement {parent}, because it is not an interface"
+            );
         } else if parent.is_final() {
             throw!(t, IncompatibleClassChangeError, "class {class} cannot inherit from final class {parent}");
         } else if !permits(parent, class) {
@@ -169,7 +188,8 @@ fn build(
     }
     let secondaries = supertypes::inherited(superclass.into_iter().chain(interfaces.iter().copied()));
     let is_secondary = file.flags & access::INTERFACE != 0;
-    let header = supertypes::header(Position { id, parent: superclass, is_secondary, secondaries: &secondaries }, shape);
+    let header =
+        supertypes::header(Position { id, parent: superclass, is_secondary, secondaries: &secondaries }, shape);
     let module = loader.module_of(symbol::package_of(&name));
     let class = Class {
         flags: file.flags & access::OF_CLASS | if is_secondary { access::ABSTRACT } else { 0 },
@@ -249,7 +269,11 @@ impl Class {
     }
 
     /// Moves the class to the memory that was reserved for it.
-    pub(super) fn publish(mut self, id: vela_jit::abi::ClassId, mut secondaries: Vec<&'static Class>) -> &'static Class {
+    pub(super) fn publish(
+        mut self,
+        id: vela_jit::abi::ClassId,
+        mut secondaries: Vec<&'static Class>,
+    ) -> &'static Class {
         let place = id.0 as usize as *mut Class;
         let is_secondary = self.is_secondary();
         mirror::place_statics(&mut self);

@@ -102,7 +102,10 @@ impl Vtable {
             // SAFETY: the room was reserved, and nobody else knows the class yet.
             unsafe { (class.0 as usize as *mut MethodId).sub(slot + 1).write(method.id()) };
         }
-        methods.iter().zip(&self.declared).for_each(|(m, &(_, offset))| m.header.dispatch_offset.store(offset, Relaxed));
+        methods
+            .iter()
+            .zip(&self.declared)
+            .for_each(|(m, &(_, offset))| m.header.dispatch_offset.store(offset, Relaxed));
     }
 }
 
@@ -159,7 +162,8 @@ impl Class {
     fn maximally_specific(&self, selector: &Selector) -> SmallVec<[&'static Method; 2]> {
         let declared = self.all_interfaces().filter_map(|interface| interface.declared(selector));
         let all: SmallVec<[_; 4]> = declared.filter(|method| method.is_inheritable()).collect();
-        let is_shadowed = |method: &Method| all.iter().any(|&m| m != method && m.holder().is_subtype_of(method.holder()));
+        let is_shadowed =
+            |method: &Method| all.iter().any(|&m| m != method && m.holder().is_subtype_of(method.holder()));
         all.iter().copied().filter(|method| !is_shadowed(method)).collect()
     }
 
@@ -179,7 +183,8 @@ impl Class {
 
     fn select_for_interface(&self, resolved: &'static Method) -> &'static Method {
         let selector = resolved.selector();
-        let failing = |error| Method::made(self, resolved.name(), resolved.descriptor(), access::PUBLIC, Role::Throw(error));
+        let failing =
+            |error| Method::made(self, resolved.name(), resolved.descriptor(), access::PUBLIC, Role::Throw(error));
         match self.vtable().rev().find(|method| selector.matches(method)) {
             Some(method) if method.is_public() => method,
             Some(_) => failing("java/lang/IllegalAccessError"),

@@ -60,7 +60,11 @@ impl Field {
 }
 
 /// A class's fields, not yet placed.
-pub(super) fn declare(holder: ClassId, file: &ClassFile<'static>, injected: &[(&'static str, &'static str)]) -> Vec<Field> {
+pub(super) fn declare(
+    holder: ClassId,
+    file: &ClassFile<'static>,
+    injected: &[(&'static str, &'static str)],
+) -> Vec<Field> {
     let field = |name, descriptor, flags, attributes, is_injected| Field {
         name: Symbol(name),
         descriptor: Symbol(descriptor),
@@ -72,7 +76,15 @@ pub(super) fn declare(holder: ClassId, file: &ClassFile<'static>, injected: &[(&
     };
     let declared = file.fields.iter();
     let mut fields: Vec<_> = declared
-        .map(|member| field(file.pool.utf8(member.name), file.pool.utf8(member.descriptor), member.flags, member.attributes, false))
+        .map(|member| {
+            field(
+                file.pool.utf8(member.name),
+                file.pool.utf8(member.descriptor),
+                member.flags,
+                member.attributes,
+                false,
+            )
+        })
         .collect();
     for &(name, descriptor) in injected {
         if !fields.iter().any(|field| field.name == name) {

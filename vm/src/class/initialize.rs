@@ -80,7 +80,8 @@ impl Class {
                 }
                 FAILED => {
                     drop(initializers);
-                    let cause = FAILURES.lock().iter().find(|(id, _)| *id == self.id()).and_then(|(_, root)| root.get(t));
+                    let cause =
+                        FAILURES.lock().iter().find(|(id, _)| *id == self.id()).and_then(|(_, root)| root.get(t));
                     let message = format!("Could not initialize class {self}");
                     return Err(t.raise_caused("java/lang/NoClassDefFoundError", Some(&message), cause));
                 }

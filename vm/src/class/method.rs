@@ -119,7 +119,14 @@ impl Method {
 
     pub(crate) fn made(holder: &Class, name: Symbol, descriptor: Symbol, flags: u16, role: Role) -> &'static Method {
         let source = Source::Made(Box::leak(Box::new((name, descriptor, role))));
-        low::leak(Method::new(holder.id(), flags, Selector::new(&name, &descriptor).key, source, Code::default(), &descriptor))
+        low::leak(Method::new(
+            holder.id(),
+            flags,
+            Selector::new(&name, &descriptor).key,
+            source,
+            Code::default(),
+            &descriptor,
+        ))
     }
 
     #[inline]

@@ -55,7 +55,6 @@ pub(super) fn header(position: Position, shape: Shape) -> ClassHeader {
         element: 0,
         mirror: Root::empty().address(),
         allocation_bytes: AtomicU32::new(i32::MAX as u32),
-        sites: AtomicU32::new(0),
     }
 }
 
@@ -79,7 +78,12 @@ fn perfect_hash(entries: &[(u32, ClassId)]) -> (u32, u32) {
 /// Each of the given classes' secondary supertypes, once.
 pub(super) fn inherited(supertypes: impl IntoIterator<Item = &'static Class>) -> Vec<&'static Class> {
     let mut seen = rustc_hash::FxHashSet::default();
-    supertypes.into_iter().flat_map(|class| &class.secondaries).copied().filter(|class| seen.insert(class.id())).collect()
+    supertypes
+        .into_iter()
+        .flat_map(|class| &class.secondaries)
+        .copied()
+        .filter(|class| seen.insert(class.id()))
+        .collect()
 }
 
 impl Class {

@@ -22,7 +22,8 @@ pub unsafe extern "C" fn try_copy(from: usize, from_index: i32, to: usize, to_in
         return 0;
     }
     let shift = shape.element_shift();
-    let [from, to] = [(from, from_index), (to, to_index)].map(|(array, index)| array.elements() + ((index as usize) << shift));
+    let [from, to] =
+        [(from, from_index), (to, to_index)].map(|(array, index)| array.elements() + ((index as usize) << shift));
     // SAFETY: both ranges are elements of one size, and there is no safepoint here.
     unsafe {
         match shape.kind() {

@@ -19,8 +19,6 @@ pub struct Body {
     pub code: Option<Code<'static>>,
     /// The bytes of `code`, with each `invokedynamic`'s site index for its operands.
     pub bytecode: &'static [u8],
-    /// One more than the highest index of a site that the code uses.
-    site_count: usize,
     flow: OnceLock<Flow<'static>>,
     /// The slots that hold references, by bci and whether a call is under way.
     references: Mutex<FxHashMap<(u32, bool), Box<[u32]>>>,
@@ -34,12 +32,11 @@ impl Method {
     pub fn body(&self) -> &Body {
         self.body.get_or_init(|| {
             let code = self.declared_code();
-            let (bytecode, site_count) = code.map_or((&[][..], 0), |code| self.number_dynamic_sites(code.bytes));
+            let bytecode = code.map_or(&[][..], |code| self.number_dynamic_sites(code.bytes));
             self.header.bytecode.store(bytecode.as_ptr() as usize, Relaxed);
             Box::new(Body {
                 code,
                 bytecode,
-                site_count,
                 flow: OnceLock::new(),
                 references: Mutex::default(),
                 profile: OnceLock::new(),
@@ -50,33 +47,26 @@ impl Method {
     }
 
     /// Gives each `invokedynamic` a site of its own, in a copy of the code.
-    fn number_dynamic_sites(&self, bytes: &'static [u8]) -> (&'static [u8], usize) {
-        let (sites, mut count) = (self.holder().sites(), usize::from(self.holder().pool().count()));
+    fn number_dynamic_sites(&self, bytes: &'static [u8]) -> &'static [u8] {
+        let sites = self.holder().sites();
         self.header.sites.store(sites, Relaxed);
         if !bytes.contains(&op::INVOKEDYNAMIC) {
-            return (bytes, count);
+            return bytes;
         }
         let copy = bytes.to_vec().leak();
         for (bci, instruction) in bytecode::instructions(bytes, 0) {
             if let Instruction::Invoke(InvokeKind::Dynamic, _) = instruction {
                 let index = (link::new_sites(1) - sites) / size_of::<Site>() as u32;
                 copy[bci as usize + 1..][..4].copy_from_slice(&index.to_ne_bytes());
-                count = index as usize + 1;
             }
         }
-        (copy, count)
+        copy
     }
 
     /// The site of the `invokedynamic` at `bci`.
     pub fn dynamic_site(&self, bci: u32) -> &'static Site {
         let operands = self.body().bytecode[bci as usize + 1..].first_chunk().expect("an invokedynamic");
         self.holder().site(u32::from_ne_bytes(*operands))
-    }
-
-    /// The memory in which the indices in the method's bytecode find their sites. Only those are sites.
-    pub(super) fn sites(&self) -> &'static [Site] {
-        // SAFETY: the range is mapped metadata, and a site is made of atomics that allow any bits.
-        unsafe { std::slice::from_raw_parts(self.holder().site(0), self.body().site_count) }
     }
 
     /// A fresh analysis of a method that has code.

@@ -25,7 +25,9 @@ impl Mutator {
         let mut stack = SmallVec::<[u64; 8]>::new();
         for argument in arguments {
             let register = match argument {
-                Value::Float(_) | Value::Double(_) => floats.next().map(|register| &mut call.floats[usize::from(register.0)]),
+                Value::Float(_) | Value::Double(_) => {
+                    floats.next().map(|register| &mut call.floats[usize::from(register.0)])
+                }
                 _ => integers.next().map(|register| &mut call.integers[usize::from(register.0)]),
             };
             match register {
@@ -55,12 +57,24 @@ impl Mutator {
         }
     }
 
-    pub fn call_static(&self, class: &'static Class, name: &str, descriptor: &str, arguments: &[Value]) -> Throws<Value<'_>> {
+    pub fn call_static(
+        &self,
+        class: &'static Class,
+        name: &str,
+        descriptor: &str,
+        arguments: &[Value],
+    ) -> Throws<Value<'_>> {
         class.initialize(self)?;
         self.call(self.method(class, name, descriptor)?, arguments)
     }
 
-    pub fn call_virtual(&self, receiver: Handle, name: &str, descriptor: &str, arguments: &[Value]) -> Throws<Value<'_>> {
+    pub fn call_virtual(
+        &self,
+        receiver: Handle,
+        name: &str,
+        descriptor: &str,
+        arguments: &[Value],
+    ) -> Throws<Value<'_>> {
         let class = receiver.class(self);
         self.call_on(receiver, class.select(self.method(class, name, descriptor)?), arguments)
     }

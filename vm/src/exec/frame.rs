@@ -112,7 +112,9 @@ impl Frame {
     #[inline]
     pub fn activations(&self, visit: &mut impl FnMut(Activation) -> ControlFlow<()>) -> ControlFlow<()> {
         match self.kind {
-            FrameKind::Interpreted | FrameKind::Baseline(_) => visit(Activation { method: self.method(), bci: self.bci() }),
+            FrameKind::Interpreted | FrameKind::Baseline(_) => {
+                visit(Activation { method: self.method(), bci: self.bci() })
+            }
             FrameKind::Exit(ExitKind::Native) => visit(Activation { method: self.method(), bci: 0 }),
             FrameKind::Optimized(blob, installed) => installed.activations(self.pc - blob.start).try_for_each(visit),
             _ => ControlFlow::Continue(()),

@@ -60,7 +60,8 @@ fn look_up(t: &Mutator, method: &'static Method) -> Throws<usize> {
     let short = format!("Java_{}_{}", mangle(&holder.name), mangle(&method.name()));
     let long = format!("{short}__{}", mangle(&vela_classfile::field_types(&descriptor).0.concat()));
     let in_libjava = |name: &str| jdk::find_symbol(&vm().jdk.java, &CString::new(name).ok()?);
-    if let Some(function) = holder.loader.is_boot().then(|| in_libjava(&short).or_else(|| in_libjava(&long))).flatten() {
+    if let Some(function) = holder.loader.is_boot().then(|| in_libjava(&short).or_else(|| in_libjava(&long))).flatten()
+    {
         return Ok(function);
     }
     for name in [short, long] {

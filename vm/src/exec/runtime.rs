@@ -11,7 +11,7 @@ use crate::{Class, Handle, Method, Mutator, Thread, Throws, optimizer, throw};
 
 /// Makes a [`RuntimeFunction`] of a body that may throw, and whose handles end with it.
 macro_rules! entry {
-    (|$t:ident $(, $argument:pat)*| $body:expr) => {{
+    (|$t:ident $(, $argument:ident)*| $body:expr) => {{
         unsafe extern "C" fn function(thread: *const ThreadState, a: u64, b: u64, c: u64) -> u64 {
             fn body($t: &Mutator, [$($argument,)* ..]: [u64; 3]) -> Throws<u64> {
                 $body
@@ -78,7 +78,9 @@ pub(super) fn function(call: RuntimeCall) -> RuntimeFunction {
             site::resolve(t, frame.method(), frame.bci()).map(|site| std::ptr::from_ref(site) as u64)
         }),
         RuntimeCall::New => entry!(|t, of| t.new_instance(class(of)).map(|new| address(t, new))),
-        RuntimeCall::NewArray => entry!(|t, of, length| t.new_array(class(of), length as i32).map(|new| address(t, new))),
+        RuntimeCall::NewArray => {
+            entry!(|t, of, length| t.new_array(class(of), length as i32).map(|new| address(t, new)))
+        }
         RuntimeCall::NewMultiArray => entry!(|t, of, dimensions, first| {
             // SAFETY: the lengths lie there, in the caller's frame.
             let length = |index| unsafe { (first as *const u64).sub(index).cast::<i32>().read() };
@@ -98,11 +100,22 @@ pub(super) fn function(call: RuntimeCall) -> RuntimeFunction {
         RuntimeCall::ThrowNullPointer => entry!(|t| throw!(t, NullPointerException)),
         RuntimeCall::ThrowDivisionByZero => entry!(|t| throw!(t, ArithmeticException, "/ by zero")),
         RuntimeCall::ThrowArrayIndex => entry!(|t, index, length| {
-            throw!(t, ArrayIndexOutOfBoundsException, "Index {} out of bounds for length {}", index as i32, length as i32)
+            throw!(
+                t,
+                ArrayIndexOutOfBoundsException,
+                "Index {} out of bounds for length {}",
+                index as i32,
+                length as i32
+            )
         }),
         RuntimeCall::ThrowClassCast => entry!(|t, found, wanted| {
             let (found, wanted) = (class(found), class(wanted));
-            throw!(t, ClassCastException, "class {found} cannot be cast to class {wanted} ({})", found.locate_both(t, wanted))
+            throw!(
+                t,
+                ClassCastException,
+                "class {found} cannot be cast to class {wanted} ({})",
+                found.locate_both(t, wanted)
+            )
         }),
         RuntimeCall::ThrowArrayStore => entry!(|t, found| throw!(t, ArrayStoreException, "{}", class(found))),
         RuntimeCall::ThrowIncompatibleReceiver => entry!(|t, found, wanted| {
@@ -121,6 +134,8 @@ pub(super) fn function(call: RuntimeCall) -> RuntimeFunction {
             }
             t.check().map(|()| 0)
         }),
-        RuntimeCall::VectorLengthChanged => entry!(|t, bytes| vector_length::changed(exit_frame(t).method(), bytes as u32)),
+        RuntimeCall::VectorLengthChanged => {
+            entry!(|t, bytes| vector_length::changed(exit_frame(t).method(), bytes as u32))
+        }
     }
 }

@@ -91,11 +91,16 @@ fn first_entry(t: &Mutator, method: &'static Method, frame: &Frame) -> Throws<us
     let (generator, holder) = (&vm().shared.generator, method.holder());
     match method.role() {
         Some(Role::Linker(linker)) => return linker_entry(t, method, linker),
-        Some(Role::Throw(error)) => throw!(t, error, "No public, unambiguous selection of '{}'", method.source_form()),
+        Some(Role::Throw(error)) => {
+            return Err(
+                t.raise(error, Some(&format!("No public, unambiguous selection of '{}'", method.source_form())))
+            );
+        }
         None if method.is_abstract() => return Err(raise_abstract(t, method, frame)),
         None => holder.link(t)?,
     }
-    let intrinsic = holder.loader.is_boot().then(|| Intrinsic::find(&holder.name, &method.name(), &method.descriptor()));
+    let intrinsic =
+        holder.loader.is_boot().then(|| Intrinsic::find(&holder.name, &method.name(), &method.descriptor()));
     if let Some(intrinsic) = intrinsic.flatten() {
         let known = stubs::Library {
             mirrored_class: library().class.id as i32,
@@ -162,8 +167,9 @@ fn compile_baseline(method: &'static Method) -> Option<&'static Blob> {
         let (flow, signature) = (method.analyse(), method.signature());
         let words = |count| low::leak_all((0..count).map(|_| AtomicU32::new(0)));
         let profile = body.profile.get_or_init(|| Profile::new(flow.code.bytes, words));
-        let (id, bytecode, sites) = (method.id(), body.bytecode, method.sites());
-        let input = template::Method { id, signature: &signature, flow: &flow, bytecode, sites, profile };
+        let (id, bytecode) = (method.id(), body.bytecode);
+        let site = |index| method.holder().site(index);
+        let input = template::Method { id, signature: &signature, flow: &flow, bytecode, site: &site, profile };
         let output = vm().shared.generator.baseline(&input, &Headers);
         let baseline = Baseline { method, returns: output.returns.into(), entries: output.entries.into() };
         let blob = code::install(&output.code, Owner::Baseline(baseline));

@@ -6,7 +6,7 @@ use vela_classfile::Handler;
 use vela_jit::abi::frame;
 
 use super::frame::{Frame, FrameKind};
-use crate::{Class, Handle, Method, Mutator, Throws, Thrown, optimizer, vm};
+use crate::{Class, Handle, Method, Mutator, Thrown, Throws, optimizer, vm};
 
 impl Mutator {
     /// Makes the current runtime call go on at `pc`, in the frame at `fp` that takes `bytes`.
@@ -52,7 +52,12 @@ pub(crate) fn unwind(t: &Mutator, thrown: Thrown) {
 }
 
 /// The bci of the handler in `method`. An error in resolving a handler's class replaces the exception.
-pub(crate) fn find_handler<'t>(t: &'t Mutator, method: &'static Method, bci: u32, exception: &mut Handle<'t>) -> Option<u32> {
+pub(crate) fn find_handler<'t>(
+    t: &'t Mutator,
+    method: &'static Method,
+    bci: u32,
+    exception: &mut Handle<'t>,
+) -> Option<u32> {
     let mut covering = method.body().code?.handlers().filter(|handler| handler.covers(bci));
     let found = covering.find(|handler| {
         catches(t, method.holder(), handler, exception.class(t)).unwrap_or_else(|thrown| {

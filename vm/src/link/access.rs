@@ -21,7 +21,13 @@ pub fn class_access(from: &'static Class, class: &'static Class) -> Result<(), S
 }
 
 /// Whether code in `from` may use a member of `holder` with `flags`, having named it in the class `named`.
-pub fn member_access(t: &Mutator, from: &'static Class, named: &'static Class, holder: &'static Class, flags: u16) -> Throws<bool> {
+pub fn member_access(
+    t: &Mutator,
+    from: &'static Class,
+    named: &'static Class,
+    holder: &'static Class,
+    flags: u16,
+) -> Throws<bool> {
     if flags & PUBLIC != 0 || from == holder || is_reflection_accessor(from) {
         return Ok(true);
     }
@@ -50,15 +56,21 @@ impl Class {
             return Ok(host);
         }
         let file = self.file().filter(|file| file.major >= 55 && !self.is_hidden);
-        let host = match file.and_then(|file| file.attributes.index(&file.pool, "NestHost")).map(|i| self.resolve_class(t, i)) {
-            Some(Ok(host)) if host.shares_package_with(self) && host.nest_member_names().any(|name| name == self.name.0) => host,
-            Some(Err(thrown)) if t.is_throwing("java/lang/VirtualMachineError") => return Err(thrown),
-            Some(Err(thrown)) => {
-                t.catch(thrown);
-                self
-            }
-            _ => self,
-        };
+        let host =
+            match file.and_then(|file| file.attributes.index(&file.pool, "NestHost")).map(|i| self.resolve_class(t, i))
+            {
+                Some(Ok(host))
+                    if host.shares_package_with(self) && host.nest_member_names().any(|name| name == self.name.0) =>
+                {
+                    host
+                }
+                Some(Err(thrown)) if t.is_throwing("java/lang/VirtualMachineError") => return Err(thrown),
+                Some(Err(thrown)) => {
+                    t.catch(thrown);
+                    self
+                }
+                _ => self,
+            };
         Ok(self.nest_host.get_or_init(|| host))
     }
 

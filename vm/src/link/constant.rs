@@ -84,7 +84,8 @@ impl Class {
     /// The `MethodType` of a descriptor in this class.
     pub(super) fn method_type<'t>(&'static self, t: &'t Mutator, descriptor: &[u8]) -> Throws<Handle<'t>> {
         let (parameters, result) = field_types(descriptor);
-        let parameters = t.new_array_from(library().class.class, parameters, |t, p| self.accessible_type(t, p).map(Some))?;
+        let parameters =
+            t.new_array_from(library().class.class, parameters, |t, p| self.accessible_type(t, p).map(Some))?;
         let arguments = [self.accessible_type(t, result)?.into(), parameters.into()];
         t.non_null(invoke::upcall(t, "findMethodHandleType", &arguments)?)
     }
@@ -127,15 +128,20 @@ impl Class {
         appendix: Option<Handle<'t>>,
     ) -> Throws<Option<Handle<'t>>> {
         let file = self.file().expect("a declared class");
-        let bootstraps = self.linkage.bootstraps.get_or_init(|| file.attributes.bootstraps(&file.pool).expect("checked"));
+        let bootstraps =
+            self.linkage.bootstraps.get_or_init(|| file.attributes.bootstraps(&file.pool).expect("checked"));
         let bootstrap = bootstraps[usize::from(bootstrap)];
         let method = self.boxed_constant(t, bootstrap.method_handle)?;
         let (name, of_type) = (t.interned(file.pool.name_and_type(index).0)?, of_type()?);
-        let constants = match bootstrap.arguments().len() {
-            0 => None,
-            _ => Some(t.new_array_from(library().object, bootstrap.arguments(), |t, index| self.boxed_constant(t, index))?),
-        };
-        let mut arguments: Vec<Value> = vec![self.mirror().into(), method.into(), name.into(), of_type.into(), constants.into()];
+        let constants =
+            match bootstrap.arguments().len() {
+                0 => None,
+                _ => Some(t.new_array_from(library().object, bootstrap.arguments(), |t, index| {
+                    self.boxed_constant(t, index)
+                })?),
+            };
+        let mut arguments: Vec<Value> =
+            vec![self.mirror().into(), method.into(), name.into(), of_type.into(), constants.into()];
         arguments.extend(appendix.map(Value::from));
         // Older libraries also take the constant pool index.
         if invoke::upcall_method(t, linker)?.signature().arguments[1] == BasicType::Int {

@@ -96,7 +96,11 @@ fn linked<'t>(t: &'t Mutator, link: impl FnOnce(Handle<'t>) -> Throws<Option<Han
 }
 
 /// Links a call of `invoke`, `invokeExact` or an access mode of `VarHandle`; `None` for any other reference.
-pub(super) fn link_polymorphic<'t>(t: &'t Mutator, from: &'static Class, reference: &Reference) -> Throws<Option<Linked<'t>>> {
+pub(super) fn link_polymorphic<'t>(
+    t: &'t Mutator,
+    from: &'static Class,
+    reference: &Reference,
+) -> Throws<Option<Linked<'t>>> {
     if polymorphic(reference.class, reference.name).is_none_or(|method| !method.is_public()) {
         return Ok(None);
     }

@@ -56,13 +56,20 @@ fn fill(t: &Mutator, member: Handle, holder: &Class, flags: i32, target: u32) ->
 }
 
 pub fn set_field(t: &Mutator, member: Handle, field: &Field, is_setter: bool) -> Throws<()> {
-    let kind = if field.is_static() { GET_STATIC } else { GET_FIELD } + if is_setter { PUT_FIELD - GET_FIELD } else { 0 };
+    let kind =
+        if field.is_static() { GET_STATIC } else { GET_FIELD } + if is_setter { PUT_FIELD - GET_FIELD } else { 0 };
     let trusted = if field.is_trusted_final() { TRUSTED_FINAL } else { 0 };
     fill(t, member, field.holder(), i32::from(field.flags) | IS_FIELD | trusted | kind << KIND_SHIFT, field.offset)
 }
 
 /// Makes `member` stand for `method`, which was found in the class `named`, and is `selected` at each call or not.
-pub fn set_method(t: &Mutator, member: Handle, method: &'static Method, named: &'static Class, selected: bool) -> Throws<()> {
+pub fn set_method(
+    t: &Mutator,
+    member: Handle,
+    method: &'static Method,
+    named: &'static Class,
+    selected: bool,
+) -> Throws<()> {
     let (holder, kind) = match method.dispatch() {
         _ if method.is_static() => (method.holder(), INVOKE_STATIC),
         Dispatch::Interface if selected && named.is_interface() => (method.holder(), INVOKE_INTERFACE),
@@ -85,7 +92,8 @@ fn descriptor(t: &Mutator, of_type: Handle) -> Vec<u8> {
         part(Some(of_type))
     } else {
         let parameters = of_type.reference(t, class.offset_of("ptypes")).expect("a method type");
-        let parameters: Vec<u8> = (0..parameters.length(t)).flat_map(|index| part(parameters.element(t, index))).collect();
+        let parameters: Vec<u8> =
+            (0..parameters.length(t)).flat_map(|index| part(parameters.element(t, index))).collect();
         [b"(", &parameters[..], b")", &part(of_type.reference(t, class.offset_of("rtype")))].concat()
     }
 }
@@ -96,7 +104,9 @@ pub fn resolve(t: &Mutator, member: Handle, caller: Option<&'static Class>) -> T
     if member.get::<u32>(t, layout.target) != 0 {
         return Ok(());
     }
-    let [Some(class), Some(name), Some(of_type)] = [layout.holder, layout.name, layout.of_type].map(|f| member.reference(t, f)) else {
+    let [Some(class), Some(name), Some(of_type)] =
+        [layout.holder, layout.name, layout.of_type].map(|f| member.reference(t, f))
+    else {
         throw!(t, IllegalArgumentException, "nothing to resolve");
     };
     let (class, name, descriptor) = (Class::of_mirror(t, class), name.to_utf8(t), descriptor(t, of_type));

@@ -7,8 +7,8 @@ pub mod member_name;
 pub mod resolve;
 pub(crate) mod site;
 
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Release};
-use std::sync::{Once, OnceLock};
 
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
@@ -21,8 +21,8 @@ use crate::{Class, Mutator, Root, Throws, library};
 /// What linking adds to a class.
 #[derive(Default)]
 pub(crate) struct Linkage {
-    sites: Once,
-    prepared: Once,
+    sites: OnceLock<u32>,
+    prepared: OnceLock<()>,
     bootstraps: OnceLock<Vec<Bootstrap<'static>>>,
     /// The error of each site, by address, whose resolution has failed. It also orders the writing of sites.
     failures: Mutex<FxHashMap<u32, Root>>,
@@ -31,7 +31,7 @@ pub(crate) struct Linkage {
 impl Linkage {
     /// Runs `work`, which must not reach a safepoint, once.
     pub fn prepare(&self, work: impl FnOnce()) {
-        self.prepared.call_once(work);
+        self.prepared.get_or_init(work);
     }
 }
 
@@ -43,9 +43,7 @@ pub(crate) fn new_sites(count: usize) -> u32 {
 impl Class {
     /// The address of the constant pool's sites.
     pub(crate) fn sites(&self) -> u32 {
-        let sites = &self.header.sites;
-        self.linkage.sites.call_once(|| sites.store(new_sites(self.pool().count().into()), Release));
-        sites.load(Acquire)
+        *self.linkage.sites.get_or_init(|| new_sites(self.pool().count().into()))
     }
 
     /// The site of a constant pool entry, or of an `invokedynamic` by the index in its operands.

@@ -48,11 +48,20 @@ impl Class {
         match access::class_access(self, class) {
             Ok(()) => Ok(()),
             Err(_) if class.flags & PUBLIC == 0 => {
-                throw!(t, IllegalAccessError, "failed to access class {class} from class {self} ({})", class.locate_both(t, self))
+                throw!(
+                    t,
+                    IllegalAccessError,
+                    "failed to access class {class} from class {self} ({})",
+                    class.locate_both(t, self)
+                )
             }
             Err(reason) => {
                 let (from, to) = (self.module(), class.module());
-                throw!(t, IllegalAccessError, "class {self} (in {from}) cannot access class {class} (in {to}) because {reason}")
+                throw!(
+                    t,
+                    IllegalAccessError,
+                    "class {self} (in {from}) cannot access class {class} (in {to}) because {reason}"
+                )
             }
         }
     }
@@ -73,7 +82,12 @@ impl Reference<'_> {
             if crate::vm().jdk.version < 21 {
                 throw!(t, NoSuchFieldError, "{name}");
             }
-            throw!(t, NoSuchFieldError, "Class {class} does not have member field '{} {name}'", symbol::source_type(self.descriptor));
+            throw!(
+                t,
+                NoSuchFieldError,
+                "Class {class} does not have member field '{} {name}'",
+                symbol::source_type(self.descriptor)
+            );
         };
         let describe = || format!("field {}.{}", field.holder(), field.name);
         self.check_use(t, field.holder(), field.flags, field.descriptor, &describe)?;
@@ -103,7 +117,9 @@ impl Reference<'_> {
         };
         let is_array_clone = class.is_array() && self.name == b"clone";
         let flags = if is_array_clone { PUBLIC } else { method.flags };
-        self.check_use(t, method.holder(), flags, method.descriptor(), &|| format!("method '{}'", method.source_form()))?;
+        self.check_use(t, method.holder(), flags, method.descriptor(), &|| {
+            format!("method '{}'", method.source_form())
+        })?;
         if method.is_static() != (kind == InvokeKind::Static) {
             let expected = if method.is_static() { "instance not static" } else { "static" };
             throw!(t, IncompatibleClassChangeError, "Expected {expected} method {}", self.describe_method());
@@ -113,9 +129,16 @@ impl Reference<'_> {
 
     /// The method that `invokespecial` runs, given the one that it resolved to.
     pub fn special(&self, t: &Mutator, resolved: &'static Method) -> Throws<&'static Method> {
-        let parent = self.from.filter(|&from| from != self.class && from.is_subtype_of(self.class)).and_then(|from| from.superclass);
+        let parent = self
+            .from
+            .filter(|&from| from != self.class && from.is_subtype_of(self.class))
+            .and_then(|from| from.superclass);
         let start = parent.filter(|_| !self.class.is_interface() && !resolved.is_constructor()).unwrap_or(self.class);
-        let mut method = if start == self.class { resolved } else { start.find_method(self.name, self.descriptor).unwrap_or(resolved) };
+        let mut method = if start == self.class {
+            resolved
+        } else {
+            start.find_method(self.name, self.descriptor).unwrap_or(resolved)
+        };
         if method.holder().is_interface() && method.holder() != start {
             let Some(sole) = start.select_default(method) else {
                 throw!(t, IncompatibleClassChangeError, "Conflicting default methods for {}", self.describe_method());
@@ -132,7 +155,14 @@ impl Reference<'_> {
     }
 
     /// Checks access, and imposes loading constraints.
-    fn check_use(&self, t: &Mutator, holder: &'static Class, flags: u16, descriptor: Symbol, member: &dyn Fn() -> String) -> Throws<()> {
+    fn check_use(
+        &self,
+        t: &Mutator,
+        holder: &'static Class,
+        flags: u16,
+        descriptor: Symbol,
+        member: &dyn Fn() -> String,
+    ) -> Throws<()> {
         let Some(from) = self.from else { return Ok(()) };
         if !access::member_access(t, from, self.class, holder, flags)? {
             let (access, places) = (access::describe(flags), from.locate_both(t, holder));

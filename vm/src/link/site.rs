@@ -2,8 +2,8 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use vela_classfile::bytecode::{Instruction, InvokeKind, decode};
 use vela_classfile::Signature;
+use vela_classfile::bytecode::{Instruction, InvokeKind, decode};
 use vela_jit::abi::{Dispatch, Site, ready};
 
 use super::invoke::{self, Linked};
@@ -31,7 +31,9 @@ pub(crate) fn resolve<'t>(t: &'t Mutator, method: &'static Method, bci: u32) -> 
                 throw!(t, InstantiationError, "{new}");
             }
             new.initialize(t)?;
-            Ok(publish(t, class, site(index), ready::NEW, new.is_initialized(), |site| site.target.store(new.id().0, Relaxed)))
+            Ok(publish(t, class, site(index), ready::NEW, new.is_initialized(), |site| {
+                site.target.store(new.id().0, Relaxed)
+            }))
         }
         Instruction::GetField(index) => field(t, method, index, ready::GET),
         Instruction::PutField(index) => field(t, method, index, ready::PUT),
@@ -50,7 +52,14 @@ pub(crate) fn resolve<'t>(t: &'t Mutator, method: &'static Method, bci: u32) -> 
     }
 }
 
-fn publish<'t>(t: &'t Mutator, class: &Class, site: &'t Site, bit: u8, lasting: bool, fill: impl FnOnce(&Site)) -> &'t Site {
+fn publish<'t>(
+    t: &'t Mutator,
+    class: &Class,
+    site: &'t Site,
+    bit: u8,
+    lasting: bool,
+    fill: impl FnOnce(&Site),
+) -> &'t Site {
     if lasting {
         class.publish_site(site, bit, || fill(site));
         return site;
@@ -70,7 +79,13 @@ fn field<'t>(t: &'t Mutator, method: &'static Method, index: u16, bit: u8) -> Th
             throw!(t, IllegalAccessError, "{} class ({class}) than the field's declaring class", update());
         }
         if method.name() != initializer && class.file().is_some_and(|file| file.major >= 53) {
-            throw!(t, IllegalAccessError, "{} method ({}) than the initializer method {initializer} ", update(), method.name());
+            throw!(
+                t,
+                IllegalAccessError,
+                "{} method ({}) than the initializer method {initializer} ",
+                update(),
+                method.name()
+            );
         }
     }
     if is_static {
@@ -116,7 +131,8 @@ fn call<'t>(t: &'t Mutator, class: &'static Class, kind: InvokeKind, index: u16)
             })
         }
         _ => publish(t, class, site, ready::INVOKE, true, |site| {
-            let implied = kind == InvokeKind::Virtual || method.dispatch() == Dispatch::Interface && holder == reference.class;
+            let implied =
+                kind == InvokeKind::Virtual || method.dispatch() == Dispatch::Interface && holder == reference.class;
             describe(site);
             site.target.store(method.id().0, Relaxed);
             site.dispatch.store(method.dispatch() as u8, Relaxed);

@@ -52,7 +52,8 @@ impl Loader {
         let (offset, mut loaders) = (library().class_loader.index, LOADERS.lock());
         if object.get::<u32>(t, offset) == 0 {
             let class = object.class(t);
-            let is_platform = class.loader.is_boot() && class.name == "jdk/internal/loader/ClassLoaders$PlatformClassLoader";
+            let is_platform =
+                class.loader.is_boot() && class.name == "jdk/internal/loader/ClassLoaders$PlatformClassLoader";
             let root = Some(Root::strong(t, Some(object)));
             loaders.push(Box::leak(Box::new(Loader { object: root, is_platform, ..Loader::default() })));
             object.set(t, offset, loaders.len() as u32);
@@ -92,7 +93,9 @@ impl Loader {
     /// A class that this loader has defined or initiated, or an existing array class of one.
     pub fn loaded(&self, name: &[u8]) -> Option<&'static Class> {
         match name {
-            [b'[', letter] if b"ZCFDBSIJ".contains(letter) => Some(library().primitive_array(BasicType::from_letter(*letter))),
+            [b'[', letter] if b"ZCFDBSIJ".contains(letter) => {
+                Some(library().primitive_array(BasicType::from_letter(*letter)))
+            }
             [b'[', b'L', component @ .., b';'] | [b'[', component @ ..] => self.loaded(component)?.known_array_class(),
             _ => self.classes.read().get(name).copied(),
         }
@@ -180,7 +183,12 @@ impl Loader {
         let class = define::derive(t, self, bytes.leak(), how)?;
         if !how.is_hidden && self.record(t, class)? != class {
             let (loader, kind) = (self.describe(t), if class.is_interface() { "interface" } else { "class" });
-            throw!(t, LinkageError, "loader {loader} attempted duplicate {kind} definition for {class}. ({})", class.locate(t));
+            throw!(
+                t,
+                LinkageError,
+                "loader {loader} attempted duplicate {kind} definition for {class}. ({})",
+                class.locate(t)
+            );
         }
         Ok(class)
     }

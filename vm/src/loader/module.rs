@@ -129,7 +129,13 @@ impl Module {
     }
 
     /// `Module.defineModule0`, with packages in internal form.
-    pub fn define(t: &Mutator, object: Handle, is_open: bool, version: Option<Vec<u8>>, packages: Vec<Vec<u8>>) -> Throws<()> {
+    pub fn define(
+        t: &Mutator,
+        object: Handle,
+        is_open: bool,
+        version: Option<Vec<u8>>,
+        packages: Vec<Vec<u8>>,
+    ) -> Throws<()> {
         let Some(name) = object.reference(t, library().module.name) else {
             throw!(t, IllegalArgumentException, "Module name cannot be null");
         };
@@ -147,15 +153,25 @@ impl Module {
             let text = || dotted(package);
             if !loader.is_privileged() && (package == b"java" || package.starts_with(b"java/")) {
                 let loader = loader.describe(t);
-                throw!(t, IllegalArgumentException, "Class loader {loader} tried to define prohibited package name: {}", text());
+                throw!(
+                    t,
+                    IllegalArgumentException,
+                    "Class loader {loader} tried to define prohibited package name: {}",
+                    text()
+                );
             }
             let taken = loader.packages.read().contains_key(&package[..]);
             if taken || existing.iter().any(|class| class.package() == package) {
                 let (package, other) = (text(), loader.module_of(package));
-                throw!(t, IllegalStateException, "Package {package} for module {name} is already in {other} of its loader");
+                throw!(
+                    t,
+                    IllegalStateException,
+                    "Package {package} for module {name} is already in {other} of its loader"
+                );
             }
         }
-        let module: &'static Module = if is_base { &BASE } else { Box::leak(Box::new(Module::new(Some(name), loader, is_open))) };
+        let module: &'static Module =
+            if is_base { &BASE } else { Box::leak(Box::new(Module::new(Some(name), loader, is_open))) };
         if let Some(version) = version {
             module.version.get_or_init(|| Symbol::leak(version));
         }

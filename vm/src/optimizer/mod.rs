@@ -36,7 +36,13 @@ pub(crate) fn request(_: &Mutator, _method: &'static Method, _loop_head: Option<
 pub(crate) fn enter_loop(_: &Mutator, _frame: &Frame, _bci: u32) {}
 
 /// Handles an exception in an optimized frame and says so, or leaves it to the caller.
-pub(crate) fn unwind<'t>(_: &'t Mutator, _: &Frame, _: &'static Blob, installed: &Installed, _: &mut Handle<'t>) -> bool {
+pub(crate) fn unwind<'t>(
+    _: &'t Mutator,
+    _: &Frame,
+    _: &'static Blob,
+    installed: &Installed,
+    _: &mut Handle<'t>,
+) -> bool {
     match *installed {}
 }
 

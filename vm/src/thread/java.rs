@@ -95,7 +95,8 @@ impl Thread {
         self.bind();
         self.enter(|t| {
             // An exception stays pending for `detach` to report.
-            let _ = t.scope(|t| t.call_virtual(t.java_object(t).expect("a started thread"), "run", "()V", &[]).map(drop));
+            let _ =
+                t.scope(|t| t.call_virtual(t.java_object(t).expect("a started thread"), "run", "()V", &[]).map(drop));
         });
         self.detach();
     }
@@ -123,7 +124,11 @@ impl Mutator {
             })
         });
         if started.is_err() {
-            throw!(self, OutOfMemoryError, "unable to create native thread: possibly out of memory or process/resource limits reached");
+            throw!(
+                self,
+                OutOfMemoryError,
+                "unable to create native thread: possibly out of memory or process/resource limits reached"
+            );
         }
         Ok(())
     }
@@ -159,13 +164,19 @@ impl Mutator {
     pub fn end_java_thread(&self) {
         self.scope(|t| {
             let Some(object) = t.java_object(t) else { return };
-            let call = |name, descriptor, arguments: &[Value]| t.call(t.method(library().thread.class, name, descriptor)?, arguments);
+            let call = |name, descriptor, arguments: &[Value]| {
+                t.call(t.method(library().thread.class, name, descriptor)?, arguments)
+            };
             if let Err(thrown) = t.check()
                 && let uncaught = t.catch(thrown)
-                && let Err(thrown) = call("dispatchUncaughtException", "(Ljava/lang/Throwable;)V", &[object.into(), uncaught.into()])
+                && let Err(thrown) =
+                    call("dispatchUncaughtException", "(Ljava/lang/Throwable;)V", &[object.into(), uncaught.into()])
             {
                 let class = t.catch(thrown).class(t);
-                eprintln!("\nException: {class} thrown from the UncaughtExceptionHandler in thread \"{}\"", t.java_name(t));
+                eprintln!(
+                    "\nException: {class} thrown from the UncaughtExceptionHandler in thread \"{}\"",
+                    t.java_name(t)
+                );
             }
             if let Err(thrown) = call("exit", "()V", &[object.into()]) {
                 t.catch(thrown);

@@ -199,8 +199,13 @@ impl Thread {
 
     pub(crate) fn report_roots(&self, world: &World, roots: &mut Roots) {
         let state = &self.state;
-        let cells =
-            [&state.exception, &state.current_thread, &state.carrier_thread, &state.scoped_value_cache, &self.blocked_on];
+        let cells = [
+            &state.exception,
+            &state.current_thread,
+            &state.carrier_thread,
+            &state.scoped_value_cache,
+            &self.blocked_on,
+        ];
         let handles = (self.handles.as_ptr() as usize..state.handles_top.get()).step_by(8);
         let slots = cells.into_iter().map(Cell::as_ptr).chain(handles.map(|slot| slot as *mut usize));
         // SAFETY: the thread is stopped, and each of these holds a reference or null.
@@ -271,7 +276,8 @@ impl Mutator {
 
     /// A fresh identity hash.
     pub(crate) fn next_hash(&self) -> u32 {
-        let state = self.hash_state.get().wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
+        let state =
+            self.hash_state.get().wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
         self.hash_state.set(state);
         ((state >> (32 + HASH_SHIFT)) as u32).max(1)
     }

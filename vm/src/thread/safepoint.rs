@@ -89,7 +89,11 @@ impl Thread {
     #[inline]
     fn try_become_managed(&self) -> bool {
         self.state.status.store(status::MANAGED, Relaxed);
-        if is_fenced() { fence(SeqCst) } else { compiler_fence(SeqCst) }
+        if is_fenced() {
+            fence(SeqCst)
+        } else {
+            compiler_fence(SeqCst)
+        }
         self.state.poll.load(Acquire) == 0
     }
 

@@ -65,5 +65,7 @@ pub(super) fn adopt() {
 
 pub(crate) fn changed(method: &Method, bytes: u32) -> ! {
     let pinned = vm().target.vector_bytes;
-    crate::fatal(format_args!("the SVE vector length changed from {pinned} to {bytes} bytes in native method {method:?}"))
+    crate::fatal(format_args!(
+        "the SVE vector length changed from {pinned} to {bytes} bytes in native method {method:?}"
+    ))
 }
