@@ -1,1 +1,52 @@
-fn main() {}
+//! The `vela` launcher, which takes the place of `java`.
+
+mod arguments;
+mod home;
+mod launch;
+
+use std::io::Write;
+
+use vela_vm::options::{self, Action, Command};
+use vela_vm::{Thread, boot, fatal};
+
+fn main() {
+    let mut command = arguments::read(home::command_line().into_iter()).unwrap_or_else(|message| fatal(message));
+    match (&command.action, &command.main) {
+        // A reader that has seen enough may close the pipe.
+        (Action::Help, _) => return drop(std::io::stdout().write_all(options::help().as_bytes())),
+        (Action::Run | Action::DryRun, None) if command.show_settings.is_none() => {
+            eprint!("{}", options::help());
+            std::process::exit(1);
+        }
+        _ => {}
+    }
+    let jdk = home::find().unwrap_or_else(|message| fatal(message));
+    if let Action::MakeHome(target) = &command.action {
+        return home::make(&jdk, target)
+            .unwrap_or_else(|error| fatal(format_args!("cannot make {}: {error}", target.display())));
+    }
+    command.options.java_home = jdk;
+    boot::create(std::mem::take(&mut command.options), vela_natives::natives()).unwrap_or_else(|error| fatal(error));
+    // The first thread's stack size is not ours to choose, so Java's main thread is another.
+    let builder = std::thread::Builder::new().stack_size(vela_vm::thread::stack_bytes(None));
+    let main = builder
+        .spawn(move || run(&command))
+        .unwrap_or_else(|error| fatal(format_args!("cannot start a thread with that stack: {error}")));
+    _ = main.join();
+}
+
+fn run(command: &Command) -> ! {
+    let thread = Thread::attach().unwrap_or_else(|error| fatal(format_args!("cannot start the main thread: {error}")));
+    let succeeded = thread.enter(|t| {
+        if let Err(thrown) = t.scope(boot::start) {
+            let exception = t.catch(thrown);
+            eprintln!("vela: cannot start the class library: {}", vela_vm::object::exception::summary(t, exception));
+            _ = t.call_virtual(exception, "printStackTrace", "()V", &[]);
+            std::process::exit(1);
+        }
+        t.scope(|t| launch::run(t, command)).is_ok()
+    });
+    // This reports an exception that is still pending.
+    vela_natives::destroy_vm();
+    std::process::exit(if succeeded { 0 } else { 1 })
+}

@@ -1,1 +1,18 @@
-//! JNI, the `JVM_*` entry points and the natives that the class library asks of a VM.
+//! What native code asks of the VM: JNI, the `JVM_*` entry points of the JDK's own libraries, and the native methods
+//! that the class library expects the VM itself to supply.
+
+#[macro_use]
+mod boundary;
+#[macro_use]
+mod variadic;
+
+mod builtin;
+mod jni;
+mod jvm;
+
+pub use jni::invocation::destroy_vm;
+
+/// What a VM is created with.
+pub fn natives() -> vela_vm::Natives {
+    vela_vm::Natives { jni_functions: jni::functions(), builtin: builtin::find }
+}

@@ -1,6 +1,13 @@
 //! What a VM is started with.
 
+mod command;
+mod help;
+mod table;
+
 use std::path::PathBuf;
+
+pub use self::command::{Action, Command, Main};
+pub use self::help::{help, manual};
 
 /// Which tiers run methods.
 #[derive(Clone, Copy, PartialEq, Eq, Debug, Default)]
@@ -32,6 +39,28 @@ pub enum Verify {
     All,
 }
 
+/// `-ea` and its kin. Among the classes and packages, later entries win.
+#[derive(Clone, Debug, Default)]
+pub struct Assertions {
+    pub application: bool,
+    pub system: bool,
+    pub classes: Vec<(String, bool)>,
+    pub packages: Vec<(String, bool)>,
+}
+
+impl Assertions {
+    /// The class's own setting, else that of its nearest package that has one, else the default for its loader.
+    pub fn are_enabled(&self, class: &str, is_system: bool) -> bool {
+        let setting =
+            |list: &[(String, bool)], name| list.iter().rfind(|(listed, _)| listed == name).map(|entry| entry.1);
+        let enclosing = class.rmatch_indices('.').map(|(dot, _)| &class[..dot]);
+        let mut packages = enclosing.chain((!class.contains('.')).then_some(""));
+        let given =
+            setting(&self.classes, class).or_else(|| packages.find_map(|package| setting(&self.packages, package)));
+        given.unwrap_or(if is_system { self.system } else { self.application })
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     pub java_home: PathBuf,
@@ -47,6 +76,13 @@ pub struct Options {
     /// `--patch-module`
     pub patches: Vec<(String, Vec<PathBuf>)>,
     pub enable_preview: bool,
+    pub assertions: Assertions,
+    pub no_finalization: bool,
+    pub no_explicit_collection: bool,
+    /// `-Xrs`
+    pub reduce_signals: bool,
+    /// `-XX:ActiveProcessorCount`
+    pub processors: Option<usize>,
     pub verify: Verify,
     pub verbose_class: bool,
     pub mode: Mode,

@@ -185,7 +185,27 @@ impl Method {
     }
 }
 
+impl Method {
+    /// Whether the library has the VM look for its arguments on the stack, so that it must keep a frame of slots.
+    pub fn shows_its_locals(&self) -> bool {
+        let holders: &[&str] = match self.name().0 {
+            b"executePrivileged" => &["java/security/AccessController"],
+            b"runWith" => &["java/lang/Thread", "java/lang/ScopedValue$Carrier"],
+            _ => &[],
+        };
+        holders.iter().any(|&name| self.holder().name == name)
+    }
+}
+
 impl Mutator {
+    /// A live reference among the locals of the innermost `wanted` method, which [shows them](Method::shows_its_locals).
+    pub fn reference_local(&self, wanted: impl Fn(&Method) -> bool, index: u32) -> Option<crate::Handle<'_>> {
+        let has_slots = |frame: &Frame| matches!(frame.kind, FrameKind::Interpreted | FrameKind::Baseline(..));
+        let found = self.frames().filter(has_slots).find(|frame| wanted(frame.method()))?;
+        // SAFETY: the collector keeps a live reference current.
+        unsafe { vela_gc::Object::from_address(found.word(frame::slot(index))) }.map(|object| self.handle(object))
+    }
+
     /// The method `depth` calls up from the innermost, leaving out call plumbing above that.
     pub fn caller(&self, depth: usize) -> Option<&'static Method> {
         let (mut found, mut seen) = (None, 0);

@@ -1,0 +1,81 @@
+//! Native methods that no library of the JDK has, because a VM is expected to supply them.
+
+mod memory;
+
+use std::ops::ControlFlow::{Break, Continue};
+
+use vela_vm::class::Annotations;
+use vela_vm::{Handle, Method, Mutator};
+
+use crate::boundary::{Function, Local, Unused};
+use crate::jni::array::wrap_memory;
+use crate::jvm::{object, system, thread};
+
+pub fn find(method: &'static Method) -> Option<usize> {
+    let (class, name) = (method.holder().name.0, std::str::from_utf8(method.name().0).ok()?);
+    let function: Function = match (std::str::from_utf8(class).ok()?, name) {
+        ("java/lang/Object", "hashCode") => address!(object::JVM_IHashCode),
+        ("java/lang/Object", "clone") => address!(object::JVM_Clone),
+        ("java/lang/Object", "wait" | "wait0") => address!(thread::JVM_MonitorWait),
+        ("java/lang/Object", "notify") => address!(thread::JVM_MonitorNotify),
+        ("java/lang/Object", "notifyAll") => address!(thread::JVM_MonitorNotifyAll),
+        (
+            "jdk/internal/misc/Unsafe"
+            | "jdk/internal/misc/ScopedMemoryAccess"
+            | "jdk/internal/perf/Perf"
+            | "java/lang/invoke/MethodHandleNatives",
+            "registerNatives",
+        ) => address!(registered_already),
+        ("jdk/internal/misc/Unsafe", _) => memory::find(name)?,
+        ("jdk/internal/misc/ScopedMemoryAccess", "closeScope0") => address!(close_scope),
+        ("jdk/internal/perf/Perf", "createLong") => address!(create_counter),
+        ("jdk/internal/perf/Perf", "createByteArray") => address!(create_bytes),
+        ("jdk/internal/perf/Perf", "highResCounter") => address!(system::JVM_NanoTime),
+        ("jdk/internal/perf/Perf", "highResFrequency") => address!(nanos_per_second),
+        _ => return None,
+    };
+    Some(function.0 as usize)
+}
+
+extern "C" fn registered_already() {}
+
+extern "C" fn nanos_per_second() -> i64 {
+    1_000_000_000
+}
+
+/// Whether any thread is between checking a memory scope and accessing its memory.
+fn is_any_access_under_way(t: &Mutator) -> bool {
+    /// An access is at most this many calls deep in the method that checked.
+    const DEPTH: usize = 10;
+    t.stop_world(|world| {
+        world.threads().any(|thread| {
+            let (mut depth, mut found) = (0, false);
+            thread.walk(|activation| {
+                (depth, found) = (depth + 1, activation.method.annotations().has(Annotations::SCOPED));
+                if found || depth == DEPTH { Break(()) } else { Continue(()) }
+            });
+            found
+        })
+    })
+}
+
+natives! {
+    /// The scope is marked as closed already, so accesses that start later fail, and it is enough to outwait the rest.
+    fn close_scope(t) -> bool {
+        while is_any_access_under_way(t) {
+            t.blocking(|| std::thread::sleep(std::time::Duration::from_micros(50)));
+        }
+        true
+    }
+
+    /// The library's counters get memory, which no monitoring tool reads.
+    fn create_counter(t, _this: Unused, _name: Unused, _variability: i32, _units: i32, value: i64) -> Local {
+        wrap_memory(t, Box::into_raw(Box::new(value)) as usize, 8)?
+    }
+
+    fn create_bytes(t, _this: Unused, _name: Unused, _variability: i32, _units: i32, value: Handle, capacity: i32) -> Local {
+        let mut bytes = value.to_vec::<u8>(t);
+        bytes.resize(capacity.max(0) as usize, 0);
+        wrap_memory(t, bytes.leak().as_mut_ptr() as usize, capacity.into())?
+    }
+}

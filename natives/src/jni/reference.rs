@@ -1,0 +1,106 @@
+//! Local, global and weak references, and monitors.
+//!
+//! Local references are slots on the thread's stack of handles. Deleting one clears its slot, and cleared slots at the
+//! top are taken back, so a loop that makes and deletes references runs in constant space.
+
+use vela_vm::{Handle, Mutator, Root};
+
+use crate::boundary::{Env, Local, Status, Unused};
+
+/// The most that native code may ask to be sure of, which is HotSpot's.
+const MAX_CAPACITY: i32 = 65536;
+
+fn capacity_status(capacity: i32) -> i32 {
+    if (0..=MAX_CAPACITY).contains(&capacity) { 0 } else { -1 }
+}
+
+pub extern "C" fn ensure_capacity(_: Env, capacity: i32) -> i32 {
+    capacity_status(capacity)
+}
+
+/// # Safety
+/// `env` is the calling thread's.
+pub unsafe extern "C" fn push_frame(env: Env, capacity: i32) -> i32 {
+    if capacity_status(capacity) == 0 {
+        // SAFETY: passed on to the caller.
+        let thread = unsafe { vela_vm::Thread::from_env(env) };
+        let (top, mut frames) = (thread.state.handles_top.get(), thread.local_frames.borrow_mut());
+        // Native methods may return with frames unpopped.
+        while frames.pop_if(|&mut start| start > top).is_some() {}
+        frames.push(top);
+    }
+    capacity_status(capacity)
+}
+
+/// # Safety
+/// `env` is the calling thread's, and `result` is null or a live reference.
+pub unsafe extern "C" fn pop_frame(env: Env, result: usize) -> usize {
+    // SAFETY: passed on to the caller.
+    unsafe {
+        vela_vm::Thread::from_env(env).enter(|t| {
+            let object = crate::boundary::local(t, result).map(|result| result.object(t));
+            if let Some(start) = t.local_frames.borrow_mut().pop() {
+                t.state.handles_top.set(start.min(t.state.handles_top.get()));
+            }
+            object.map_or(0, |object| t.handle(object).slot())
+        })
+    }
+}
+
+/// # Safety
+/// `env` is the calling thread's, and `reference` is not used again.
+pub unsafe extern "C" fn delete_local(env: Env, reference: usize) {
+    let delete = |t: &Mutator| {
+        // SAFETY: only slots that the thread owns are touched.
+        unsafe {
+            if t.owns_handle(reference) {
+                *(reference as *mut usize) = 0;
+            }
+            let floor = t.local_frames.borrow().last().copied().unwrap_or(0);
+            while let last = t.state.handles_top.get() - 8
+                && t.owns_handle(last)
+                && last + 8 != floor
+                && *(last as *const usize) == 0
+            {
+                t.state.handles_top.set(last);
+            }
+        }
+    };
+    // SAFETY: passed on to the caller.
+    unsafe { vela_vm::Thread::from_env(env) }.enter(delete)
+}
+
+natives! {
+    pub fn new_local(_t, object: Option<Handle>) -> Local {
+        object
+    }
+
+    pub fn new_global(t, object: Option<Handle>) -> usize {
+        object.map_or(0, |_| Root::strong(t, object).address() as usize)
+    }
+
+    pub fn new_weak(t, object: Option<Handle>) -> usize {
+        object.map_or(0, |_| Root::weak(t, object).address() as usize)
+    }
+
+    pub fn delete_root(t, reference: Unused) {
+        Root::from_address(reference).into_iter().for_each(|root| root.free(t))
+    }
+
+    pub fn is_same(t, one: Option<Handle>, other: Option<Handle>) -> bool {
+        one.map(|one| one.object(t)) == other.map(|other| other.object(t))
+    }
+
+    /// `jobjectRefType`
+    pub fn kind(t, reference: Unused) -> i32 {
+        Root::from_address(reference).map_or(i32::from(t.owns_handle(reference)), |root| 2 + i32::from(root.is_weak()))
+    }
+
+    pub fn lock(t, object: Handle) -> Status {
+        t.lock(object)
+    }
+
+    pub fn unlock(t, object: Handle) -> Status {
+        t.unlock(object)?
+    }
+}

@@ -1,0 +1,18 @@
+//! The stack traces of throwables.
+
+use vela_vm::object::backtrace;
+use vela_vm::{Handle, library};
+
+exports! {
+    fn JVM_FillInStackTrace(t, throwable: Handle) {
+        backtrace::fill(t, throwable)?
+    }
+
+    /// JDK 17 passes the throwable, and later ones its backtrace.
+    fn JVM_InitStackTraceElementArray(t, elements: Handle, source: Handle) {
+        let trace = if source.class(t).is_array() { Some(source) } else { source.reference(t, library().throwable.backtrace) };
+        for (index, activation) in backtrace::activations(t, t.non_null(trace)?).into_iter().enumerate().take(elements.length(t)) {
+            t.scope(|t| backtrace::describe(t, t.non_null(elements.element(t, index))?, activation))?;
+        }
+    }
+}

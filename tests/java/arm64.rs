@@ -1,0 +1,56 @@
+//! The AArch64 build under qemu, and its handling of the SVE vector length.
+
+use crate::harness::{JDKS, Jvm, TIERS, assert_agrees, build};
+use crate::random;
+
+const CROSS_CC: &str = "aarch64-linux-gnu-gcc";
+const OPTIMIZED: &[&str] = TIERS[2];
+
+#[test]
+fn programs_agree_with_hotspot() {
+    let Some(vela) = Jvm::arm64(32) else { return };
+    for name in ["Language", "Jni", "Memory"] {
+        let expected = Jvm::hotspot(&JDKS[0]).run(&build(name, "arm64-oracle", "cc"), &["-Xmx48m"], &[name]);
+        let folder = build(name, "arm64-programs", CROSS_CC);
+        for options in &TIERS[..3] {
+            assert_agrees(&vela.run(&folder, &[&["-Xmx48m"], *options].concat(), &[name]), &expected, (name, options));
+        }
+    }
+}
+
+#[test]
+fn random_programs_agree_with_hotspot() {
+    let Some(vela) = Jvm::arm64(32) else { return };
+    let neon = [OPTIMIZED, &["-XX:UseSVE=0"]].concat();
+    random::compare(&vela, "arm64-random", 20, &[TIERS[0], TIERS[1], OPTIMIZED, &neon]);
+}
+
+#[test]
+fn every_thread_has_the_length_asked_for() {
+    let Some(vela) = Jvm::arm64(64) else { return };
+    let folder = build("Sve", "sve-lengths", CROSS_CC);
+    assert_eq!(vela.run(&folder, &[], &["Sve", "lengths"]).stdout, "64\n64\n64\n");
+    assert_eq!(vela.run(&folder, &["-XX:MaxVectorSize=32"], &["Sve", "lengths"]).stdout, "32\n32\n32\n");
+}
+
+#[test]
+fn a_native_method_that_changes_the_length_is_caught() {
+    let Some(vela) = Jvm::arm64(64) else { return };
+    let folder = build("Sve", "sve-change", CROSS_CC);
+    for options in &TIERS[..3] {
+        let output = vela.run(&folder, options, &["Sve", "change"]);
+        let named =
+            ["SVE vector length changed", "change", "Sve", "64", "16"].iter().all(|part| output.stderr.contains(part));
+        assert!(named && output.status != 0 && output.stdout.is_empty(), "{options:?}: {output:?}");
+    }
+}
+
+#[test]
+fn a_vector_loop_is_right_at_every_length() {
+    let mut folder = None;
+    for bytes in [16, 32, 48, 64, 256] {
+        let Some(vela) = Jvm::arm64(bytes) else { return };
+        let folder = folder.get_or_insert_with(|| build("Sve", "sve-add", CROSS_CC));
+        assert_eq!(vela.run(folder, OPTIMIZED, &["Sve", "add"]).stdout, "72000\n", "{bytes} bytes");
+    }
+}

@@ -1,0 +1,154 @@
+//! Finding JDKs, compiling Java and C, and running a program on Vela or on HotSpot.
+
+use std::ffi::OsStr;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::LazyLock;
+use std::{env, fs};
+
+/// The ways of running a method that must all agree.
+pub const TIERS: &[&[&str]] = &[
+    &["-Xint"],
+    &["-Xcomp", "-XX:TieredStopAtLevel=1"],
+    &["-Xbatch", "-XX:CompileThresholdScaling=0.002"],
+    &["-Xcomp"],
+    &[],
+];
+
+/// The JDKs of `VELA_TEST_JDKS`, or else the one that `vela` would find.
+pub static JDKS: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {
+    if let Some(homes) = env::var_os("VELA_TEST_JDKS").or_else(|| env::var_os("JAVA_HOME")) {
+        return env::split_paths(&homes).collect();
+    }
+    let java =
+        env::split_paths(&env::var_os("PATH").unwrap()).find_map(|folder| folder.join("java").canonicalize().ok());
+    vec![java.expect("the tests need a JDK").ancestors().nth(2).unwrap().into()]
+});
+
+#[derive(PartialEq, Eq, Debug)]
+pub struct Output {
+    /// 128 and up for a signal, and 124 for a run that took too long.
+    pub status: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+/// A command that starts a JVM.
+#[derive(Clone, Debug)]
+pub struct Jvm {
+    words: Vec<PathBuf>,
+    home: PathBuf,
+}
+
+impl Jvm {
+    pub fn vela(home: &Path) -> Jvm {
+        Jvm { words: vec![env!("CARGO_BIN_EXE_vela").into()], home: home.into() }
+    }
+
+    pub fn hotspot(home: &Path) -> Jvm {
+        Jvm::tool(home, "java")
+    }
+
+    pub fn tool(home: &Path, name: &str) -> Jvm {
+        Jvm { words: vec![home.join("bin").join(name)], home: home.into() }
+    }
+
+    /// Vela under qemu, with SVE vectors of `bytes` by default. `None`, said loudly, without the cross tools.
+    pub fn arm64(bytes: u32) -> Option<Jvm> {
+        let tools = ["VELA_TEST_QEMU", "VELA_TEST_ARM64_ROOT", "VELA_TEST_ARM64_VM"].map(env::var_os);
+        let [Some(qemu), Some(root), Some(vela)] = tools else {
+            assert!(env::var_os("CI").is_none_or(|ci| ci != "true"), "the AArch64 tools are missing: use scripts/test");
+            // Not `eprintln`, which the test runner hides.
+            writeln!(std::io::stderr(), "*** SKIPPED an AArch64 test: use scripts/test").unwrap();
+            return None;
+        };
+        let cpu = format!("max,pauth-impdef=on,sve-default-vector-length={bytes}");
+        let home = Path::new(&root).join("usr/lib/jvm/java-25-openjdk-arm64");
+        Some(Jvm { words: [qemu, "-L".into(), root, "-cpu".into(), cpu.into(), vela].map(PathBuf::from).into(), home })
+    }
+
+    pub fn command(&self) -> Command {
+        let mut command = Command::new("timeout");
+        command.args(["--kill-after=5", "300"]).args(&self.words).env("JAVA_HOME", &self.home);
+        for variable in ["CLASSPATH", "JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS", "_JAVA_OPTIONS"] {
+            command.env_remove(variable);
+        }
+        command
+    }
+
+    /// Runs with the class path and library path set to `folder`, which is also the working directory.
+    pub fn run(&self, folder: &Path, options: &[&str], arguments: &[&str]) -> Output {
+        let library_path = format!("-Djava.library.path={}", folder.display());
+        output(self.command().current_dir(folder).args(["-cp", ".", &library_path]).args(options).args(arguments))
+    }
+}
+
+pub fn output(command: &mut Command) -> Output {
+    use std::os::unix::process::ExitStatusExt;
+    let output = command.output().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
+    let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+    let status = output.status.code().or(output.status.signal().map(|signal| 128 + signal)).unwrap();
+    Output { status, stdout: text(&output.stdout), stderr: text(&output.stderr) }
+}
+
+#[track_caller]
+pub fn succeed(command: &mut Command) -> String {
+    let output = output(command);
+    assert_eq!(output.status, 0, "{command:?} failed:\n{}{}", output.stdout, output.stderr);
+    output.stdout
+}
+
+/// Checks the exit status and standard output, and shows the first line that differs.
+#[track_caller]
+pub fn assert_agrees(actual: &Output, expected: &Output, what: impl std::fmt::Debug) {
+    if (actual.status, &actual.stdout) != (expected.status, &expected.stdout) {
+        let lines = actual.stdout.lines().chain(["(the end)"]).zip(expected.stdout.lines().chain(["(the end)"]));
+        let differences: Vec<_> =
+            lines.filter(|(a, b)| a != b).take(5).map(|(a, b)| format!("  got: {a}\n  not: {b}\n")).collect();
+        panic!("{what:?}: status {} for {}\n{}{}", actual.status, expected.status, differences.concat(), actual.stderr);
+    }
+}
+
+/// A new, empty folder under `target`, which is kept for inspection.
+pub fn scratch(name: &str) -> PathBuf {
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
+    _ = fs::remove_dir_all(&folder);
+    fs::create_dir_all(&folder).unwrap();
+    folder
+}
+
+/// A file in `tests/programs`.
+pub fn source(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/programs").join(name)
+}
+
+/// Compiles for Java 17, so that every JDK can run the result.
+pub fn javac(into: &Path, sources: impl IntoIterator<Item = impl AsRef<OsStr>>) {
+    let quick = ["-J-XX:TieredStopAtLevel=1", "-J-XX:+UseSerialGC", "-proc:none", "-nowarn", "-encoding", "UTF-8"];
+    succeed(
+        Jvm::tool(&JDKS[0], "javac")
+            .command()
+            .args(quick)
+            .args(["-g", "-source", "17", "-target", "17", "-d"])
+            .arg(into)
+            .args(sources),
+    );
+}
+
+/// Compiles `tests/programs/NAME.java` into a folder named `label`, and `NAME.c` too, if there is one, with `cc`.
+pub fn build(name: &str, label: &str, cc: &str) -> PathBuf {
+    let folder = scratch(label);
+    javac(&folder, [source(&format!("{name}.java"))]);
+    let (c, include) = (source(&format!("{name}.c")), JDKS[0].join("include"));
+    if c.exists() {
+        let mut command = Command::new(cc);
+        command
+            .args(["-shared", "-fPIC", "-pthread", "-O1", "-Wall", "-Werror", "-I"])
+            .arg(&include)
+            .arg("-I")
+            .arg(include.join("linux"));
+        succeed(command.arg(c).arg("-o").arg(folder.join(format!("lib{name}.so"))));
+    }
+    folder
+}

@@ -1,0 +1,7 @@
+//! Tests that run Java programs on the `vela` executable, with HotSpot as the oracle.
+
+mod arm64;
+mod harness;
+mod launcher;
+mod programs;
+mod random;

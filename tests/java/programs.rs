@@ -1,0 +1,40 @@
+//! The programs in `tests/programs`, on each JDK, in each tier and on each kind of heap.
+
+use crate::harness::{JDKS, Jvm, TIERS, assert_agrees, build};
+
+const HEAPS: &[&[&str]] = &[
+    &["-XX:-UseCompressedOops", "-XX:+VerifyGC", "-Xmn1m"],
+    &["-XX:GCStressInterval=5000", "-Xbatch", "-XX:CompileThresholdScaling=0.01"],
+];
+const NO_COLLECTION: &[&[&str]] = &[&["-XX:+UseEpsilonGC"]];
+
+/// `common` options go to HotSpot too.
+fn agrees_with_hotspot(name: &str, common: &[&str], modes: &[&[&[&str]]]) {
+    let folder = build(name, name, "cc");
+    for home in JDKS.iter() {
+        let expected = Jvm::hotspot(home).run(&folder, common, &[name]);
+        assert_eq!(expected.status, 0, "HotSpot fails {name}: {}", expected.stderr);
+        for options in modes.concat() {
+            assert_agrees(
+                &Jvm::vela(home).run(&folder, &[common, options].concat(), &[name]),
+                &expected,
+                (home, options),
+            );
+        }
+    }
+}
+
+#[test]
+fn language() {
+    agrees_with_hotspot("Language", &[], &[TIERS, HEAPS, NO_COLLECTION]);
+}
+
+#[test]
+fn jni() {
+    agrees_with_hotspot("Jni", &[], &[TIERS, HEAPS]);
+}
+
+#[test]
+fn memory() {
+    agrees_with_hotspot("Memory", &["-Xmx48m"], &[TIERS, HEAPS]);
+}

@@ -1,0 +1,209 @@
+//! Every option, once. Parsing, `--help` and `docs/options.md` all read this table.
+
+use vela_gc::Collector;
+
+use super::command::{Action, Command, Main, Outcome, number, paths, size};
+use super::{Mode, Tier, Verify};
+
+/// How an option is spelled.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Form {
+    /// The name alone.
+    Bare,
+    /// The name, then at once a value, described here.
+    Joined(&'static str),
+    /// The name, then `=` and a value or the value as the next argument.
+    Separate(&'static str),
+    /// `-XX:+Name` or `-XX:-Name`. The value is the sign.
+    Switch,
+}
+
+pub(super) struct Spec {
+    pub names: &'static [&'static str],
+    pub form: Form,
+    pub help: &'static str,
+    pub apply: fn(&mut Command, &str) -> Outcome,
+}
+
+use Form::{Bare, Joined, Separate, Switch};
+
+/// A row is the names, the form, the help and a statement that may use `?` on the command `c` and the value `v`.
+macro_rules! options {
+    ($c:ident, $v:ident; $($($name:literal)|+ $form:ident $(($value:literal))?, $help:literal => $apply:expr;)*) => {
+        &[$(Spec {
+            names: &[$($name),+],
+            form: $form $(($value))?,
+            help: $help,
+            apply: |$c, $v| {
+                let _ = (&$c, $v);
+                $apply;
+                Ok(())
+            },
+        }),*]
+    };
+}
+
+pub(super) const SECTIONS: &[(&str, &[Spec])] = &[
+    ("What to run", LAUNCH),
+    ("Modules", MODULES),
+    ("Run time", RUNTIME),
+    ("Memory", MEMORY),
+    ("Compilers", COMPILERS),
+];
+
+const LAUNCH: &[Spec] = options! { c, v;
+    "-cp" | "-classpath" | "--class-path" Separate("PATH"),
+        "folders and jars to search, separated by ':'; DIR/* is every jar in DIR" => c.class_path = Some(v.into());
+    "-jar" Bare, "run the main class of the jar that follows" => c.expects_jar = true;
+    "-m" | "--module" Separate("MODULE[/CLASS]"), "run a module's main class" => c.main = Some(Main::Module(v.into()));
+    "--source" Separate("VERSION"), "run the source file that follows, in this version of the language" => {
+        c.expects_source = true;
+        c.set("jdk.internal.javac.source", v)
+    };
+    "-D" Joined("NAME=VALUE"), "set a system property" => c.define(v);
+    "--dry-run" Bare, "load the main class, but do not run it" => c.action = Action::DryRun;
+    "--version" Bare, "print the version" => c.action = Action::Version { to_stderr: false };
+    "-version" Bare, "print the version to standard error" => c.action = Action::Version { to_stderr: true };
+    "--show-version" Bare, "print the version, and go on" => c.show_version_to_stderr = Some(false);
+    "-showversion" Bare, "print the version to standard error, and go on" => c.show_version_to_stderr = Some(true);
+    "-XshowSettings" Joined("[:CATEGORY]"), "print settings, and go on" => c.show_settings = Some(v.into());
+    "--help" | "-help" | "-h" | "-?" | "-X" | "--help-extra" Bare, "print this list" => c.action = Action::Help;
+    "--make-home" Separate("DIR"),
+        "make a JDK home, for JAVA_HOME, whose java and other tools run on Vela" => c.action = Action::MakeHome(v.into());
+};
+
+const MODULES: &[Spec] = options! { c, v;
+    "-p" | "--module-path" Separate("PATH"), "where modules are" => c.set("jdk.module.path", v);
+    "--upgrade-module-path" Separate("PATH"), "where replacements for the JDK's modules are" =>
+        c.set("jdk.module.upgrade.path", v);
+    "--add-modules" Separate("MODULES"), "resolve these too" => c.append("jdk.module.addmods", v);
+    "--limit-modules" Separate("MODULES"), "observe only these" => c.set("jdk.module.limitmods", v);
+    "--add-reads" Separate("MODULE=TARGETS"), "let a module read others" => c.append("jdk.module.addreads", v);
+    "--add-exports" Separate("MODULE/PACKAGE=TARGETS"), "export a package" => c.append("jdk.module.addexports", v);
+    "--add-opens" Separate("MODULE/PACKAGE=TARGETS"), "open a package" => c.append("jdk.module.addopens", v);
+    "--patch-module" Separate("MODULE=PATH"), "override or add to a module's classes" => {
+        let (module, path) = v.split_once('=').ok_or("MODULE=PATH")?;
+        c.options.patches.push((module.into(), paths(path)));
+        c.append("jdk.module.patch", v)
+    };
+    "--enable-native-access" Separate("MODULES"), "let these call restricted methods" =>
+        c.append("jdk.module.enable.native.access", v);
+    "--illegal-native-access" Separate("allow|warn|deny"), "what happens when others do" =>
+        c.set("jdk.module.illegal.native.access", v);
+    "--sun-misc-unsafe-memory-access" Separate("allow|warn|debug|deny"), "what happens on use of sun.misc.Unsafe" =>
+        c.set("sun.misc.unsafe.memory.access", v);
+    "--list-modules" Bare, "list the observable modules" => c.action = Action::ListModules;
+    "-d" | "--describe-module" Separate("MODULE"), "describe a module" => c.action = Action::DescribeModule(v.into());
+    "--show-module-resolution" Bare, "print how modules are resolved" => c.set("jdk.module.showModuleResolution", "true");
+    "--validate-modules" Bare, "check the module path" => {
+        c.set("jdk.module.validation", "true");
+        c.action = Action::StartOnly
+    };
+};
+
+const RUNTIME: &[Spec] = options! { c, v;
+    "-ea" | "-enableassertions" Joined("[:CLASS|:PACKAGE...]"), "enable assertions" => c.assertions(v, true)?;
+    "-da" | "-disableassertions" Joined("[:CLASS|:PACKAGE...]"), "disable assertions" => c.assertions(v, false)?;
+    "-esa" | "-enablesystemassertions" Bare, "enable the JDK's assertions" => c.options.assertions.system = true;
+    "-dsa" | "-disablesystemassertions" Bare, "disable the JDK's assertions" => c.options.assertions.system = false;
+    "--enable-preview" Bare, "allow classes that use preview features" => c.options.enable_preview = true;
+    "--finalization" Separate("enabled|disabled"), "whether finalizers run" => c.options.no_finalization = match v {
+        "enabled" => false,
+        "disabled" => true,
+        _ => return Err("enabled or disabled"),
+    };
+    "-Xss" Joined("SIZE"), "the stack size of threads" => c.options.stack_bytes = match size(v)? {
+        0 => None,
+        ..0x1_0000 | 0x4000_0001.. => return Err("a stack of 64k to 1g"),
+        bytes => Some(bytes),
+    };
+    "-XX:ThreadStackSize=" Joined("KILOBYTES"), "the same" =>
+        c.options.stack_bytes = Some(size(v)?.saturating_mul(1024)).filter(|&bytes| bytes != 0);
+    "-Xbootclasspath/a:" Joined("PATH"), "add to the boot class path" => {
+        c.options.boot_append.extend(paths(v));
+        let whole = std::env::join_paths(&c.options.boot_append).unwrap_or_default();
+        c.set("jdk.boot.class.path.append", &whole.to_string_lossy())
+    };
+    "-Xverify:" Joined("none|remote|all"), "whose classes are verified; by default all but the boot loader's" =>
+        c.options.verify = match v {
+            "none" => Verify::None,
+            "remote" => Verify::Remote,
+            "all" => Verify::All,
+            _ => return Err("none, remote or all"),
+        };
+    "-noverify" Bare, "verify no class" => c.options.verify = Verify::None;
+    "-verbose:class" | "-verbose" Bare, "print each class as it is loaded" => c.options.verbose_class = true;
+    "-Xrs" Bare, "leave SIGINT, SIGTERM, SIGHUP and SIGQUIT alone" => c.options.reduce_signals = true;
+    "IgnoreUnrecognizedVMOptions" Switch, "skip unknown -XX options" => c.ignores_unknown = v == "+";
+};
+
+const MEMORY: &[Spec] = options! { c, v;
+    "-Xmx" | "-XX:MaxHeapSize=" Joined("SIZE"), "the largest heap; by default a quarter of memory, up to 20g" =>
+        c.options.heap.max_bytes = Some(size(v)?);
+    "-XX:MaxRAMPercentage=" Joined("PERCENT"), "the largest heap as a share of the machine's or container's memory" =>
+        c.heap_percentage = Some(number(v).ok().filter(|share| (0.0..=100.0).contains(share)).ok_or("0 to 100")?);
+    "-Xms" | "-XX:InitialHeapSize=" Joined("SIZE"), "how much heap may fill before the first full collection" =>
+        c.options.heap.initial_bytes = Some(size(v)?);
+    "-Xmn" Joined("SIZE"), "a fixed size for the young generation" => c.options.heap.young_bytes = Some(size(v)?);
+    "UseParallelGC" Switch, "the generational collector, which is the default" => c.collector(v, Collector::Parallel);
+    "UseSerialGC" Switch, "the same, with one worker" => if v == "+" {
+        (c.options.heap.collector, c.options.heap.workers) = (Collector::Parallel, Some(1));
+    };
+    "UseEpsilonGC" Switch, "never collect" => c.collector(v, Collector::Epsilon);
+    "-XX:ParallelGCThreads=" Joined("N"), "how many threads collect" => c.options.heap.workers = Some(number(v)?);
+    "UseCompressedOops" Switch, "32-bit references; on for heaps up to 30g" => c.options.heap.wide_references = v == "-";
+    "DisableExplicitGC" Switch, "System.gc() does nothing" => c.options.no_explicit_collection = v == "+";
+    "-XX:MaxDirectMemorySize=" Joined("SIZE"), "the limit on direct buffers" =>
+        c.set("sun.nio.MaxDirectMemorySize", &size(v)?.to_string());
+    "-XX:ActiveProcessorCount=" Joined("N"), "how many processors the program is told of" =>
+        c.options.processors = usize::try_from(number::<isize>(v)?).ok().filter(|&count| count != 0);
+    "-Xlog:gc" | "-verbose:gc" Bare, "print a line for each collection" => c.options.heap.log = true;
+    "-XX:GCStressInterval=" Joined("N"), "collect at every Nth allocation, and verify the heap" =>
+        c.options.heap.stress_interval = number(v)?;
+    "VerifyGC" Switch, "verify the heap around each collection" => c.options.heap.verify = v == "+";
+};
+
+const COMPILERS: &[Spec] = options! { c, v;
+    "-Xmixed" Bare, "compile methods as they get hot, which is the default" => c.options.mode = Mode::Mixed;
+    "-Xint" Bare, "only interpret" => c.options.mode = Mode::Interpret;
+    "-Xcomp" Bare, "compile each method before it first runs" => c.options.mode = Mode::Compile;
+    "-Xbatch" Bare, "wait for each compilation" => c.options.batch = true;
+    "BackgroundCompilation" Switch, "the opposite of -Xbatch" => c.options.batch = v == "-";
+    "-XX:TieredStopAtLevel=" Joined("LEVEL"), "the highest tier: 0 interpreter, 1 to 3 baseline, 4 optimizer" =>
+        c.options.highest_tier = match number::<u8>(v)? {
+            0 => Tier::Interpreter,
+            1..=3 => Tier::Baseline,
+            _ => Tier::Optimizer,
+        };
+    "-XX:CompileThresholdScaling=" Joined("FACTOR"), "scale how hot a method must be to move up" =>
+        c.options.threshold_scale = Some(number(v)?);
+    "PrintCompilation" Switch, "print a line for each compilation" => c.options.print_compilation = v == "+";
+    "-XX:UseAVX=" Joined("2|3"), "on x86-64, the highest AVX level" => c.options.use_avx = Some(number(v)?);
+    "-XX:UseSVE=" Joined("0|1|2"), "on AArch64, the highest SVE level; 0 is NEON" => c.options.use_sve = Some(number(v)?);
+    "-XX:MaxVectorSize=" Joined("BYTES"), "the longest vector; on SVE, every thread's vector length" =>
+        c.options.max_vector_size = Some(number(v)?);
+};
+
+/// HotSpot's tuning hints, which mean nothing here and change no program's results. A name stands for `-XX:+Name`,
+/// `-XX:-Name` and `-XX:Name=value`; one that starts with `-` is the start of an option.
+pub(super) const HINTS: &str = "-server -client -Xshare: -Xnoclassgc -Xcheck:jni -Xdiag -Xlog:disable --illegal-access= \
+    AlwaysPreTouch AutoBoxCacheMax AutoCreateSharedArchive CICompilerCount ClassUnloading CompactStrings \
+    CompileCommand CompileCommandFile CompileThreshold CompressedClassSpaceSize ConcGCThreads CreateCoredumpOnCrash \
+    DoEscapeAnalysis EnableDynamicAgentLoading ErrorFile ExplicitGCInvokesConcurrent FreqInlineSize GCTimeRatio \
+    HeapDumpPath InitialCodeCacheSize InitialRAMPercentage InlineSmallCode LoopUnrollLimit MaxGCPauseMillis \
+    MaxHeapFreeRatio MaxInlineLevel MaxInlineSize MaxMetaspaceSize MaxNewSize MaxTenuringThreshold MetaspaceSize \
+    MinHeapFreeRatio MinRAMPercentage NewRatio NewSize OmitStackTraceInFastThrow OptimizeStringConcat \
+    ParallelRefProcEnabled PerfDisableSharedMem ReservedCodeCacheSize SharedArchiveFile \
+    ShowCodeDetailsInExceptionMessages SoftRefLRUPolicyMSPerMB StringTableSize SurvivorRatio TieredCompilation \
+    UnlockDiagnosticVMOptions UnlockExperimentalVMOptions UseAdaptiveSizePolicy UseCompactObjectHeaders \
+    UseCompressedClassPointers UseContainerSupport UseGCOverheadLimit UseLargePages UseNUMA UsePerfData \
+    UseStringDeduplication UseSystemMemoryBarrier UseTLAB UseTransparentHugePages";
+
+/// What Vela lacks, by the start of the options that ask for it.
+pub(super) const REFUSED: &[(&[&str], &str)] = &[
+    (&["-javaagent:", "-agentlib:", "-agentpath:", "-Xrun"], "agents"),
+    (&["-XX:StartFlightRecording", "-XX:FlightRecorderOptions", "-XX:+FlightRecorder"], "Flight Recorder"),
+    (&["-XX:+UseG1GC", "-XX:+UseZGC", "-XX:+UseShenandoahGC"], "concurrent collectors"),
+    (&["-XX:+HeapDumpOnOutOfMemoryError"], "heap dumps"),
+    (&["-Xlog"], "logs other than -Xlog:gc"),
+];
