@@ -14,6 +14,8 @@ pub mod flow;
 pub mod mutf8;
 mod pool;
 mod reader;
+pub mod subroutine;
+pub mod verify;
 
 pub use attribute::{Attributes, Code, Handler};
 pub use descriptor::{BasicType, Kind, Signature, field_types};

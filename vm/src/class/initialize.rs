@@ -6,6 +6,7 @@ use parking_lot::{Condvar, Mutex};
 use vela_jit::abi::ClassId;
 
 use super::{Class, ClassKind};
+use crate::link::verify::verify;
 use crate::object::exception;
 use crate::{Mutator, Root, Throws, library, optimizer};
 
@@ -48,6 +49,7 @@ impl Class {
         }
         t.check_stack()?;
         self.superclass.iter().chain(&self.interfaces).try_for_each(|parent| parent.link(t))?;
+        verify(t, self)?;
         self.linkage.prepare(|| {
             self.fill_interface_tables();
             self.superclass.iter().chain(&self.interfaces).for_each(|parent| parent.subtypes.lock().push(self));

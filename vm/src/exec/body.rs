@@ -31,7 +31,7 @@ pub struct Body {
 impl Method {
     pub fn body(&self) -> &Body {
         self.body.get_or_init(|| {
-            let code = self.declared_code();
+            let code = self.runnable_code().expect("a linked class");
             let bytecode = code.map_or(&[][..], |code| self.number_dynamic_sites(code.bytes));
             self.header.bytecode.store(bytecode.as_ptr() as usize, Relaxed);
             Box::new(Body {

@@ -6,6 +6,7 @@ pub mod invoke;
 pub mod member_name;
 pub mod resolve;
 pub(crate) mod site;
+pub(crate) mod verify;
 
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Release};

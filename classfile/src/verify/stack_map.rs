@@ -1,0 +1,80 @@
+//! Reading the `StackMapTable` attribute (JVMS 4.7.4).
+
+use super::types::{Frame, Type};
+use super::{Checked, MAX_SLOTS, Method, reject};
+use crate::bytecode::op;
+use crate::{Constant, Reader};
+
+impl<'a> Method<'a, '_> {
+    /// Each frame with its bci, in ascending order. `entry` is the method's first frame.
+    pub(super) fn stack_map(&self, entry: &Frame<'a>) -> Checked<Vec<(u32, Frame<'a>)>> {
+        let Some(body) = self.code.attributes.find(&self.file.pool, "StackMapTable") else { return Ok(Vec::new()) };
+        let reader = &mut Reader(body);
+        let (mut frames, mut locals, mut next, mut slots) = (Vec::new(), entry.locals.clone(), 0, 0);
+        for _ in 0..reader.u16()? {
+            let kind = reader.u8()?;
+            let delta = match kind {
+                ..128 => u16::from(kind % 64),
+                128..247 => reject!("Reserved frame type {kind} in StackMapTable"),
+                _ => reader.u16()?,
+            };
+            let mut stack = Vec::new();
+            match kind {
+                64..128 | 247 => self.read_types(reader, 1, &mut stack)?,
+                248..251 => {
+                    for _ in kind..251 {
+                        match locals.pop() {
+                            None => reject!("StackMapTable chops too many locals"),
+                            Some(Type::Second) => _ = locals.pop(),
+                            Some(_) => {}
+                        }
+                    }
+                }
+                252..255 => self.read_types(reader, u16::from(kind - 251), &mut locals)?,
+                255 => {
+                    locals.clear();
+                    for types in [&mut locals, &mut stack] {
+                        let count = reader.u16()?;
+                        self.read_types(reader, count, types)?;
+                    }
+                }
+                _ => {}
+            }
+            let bci = next + u32::from(delta);
+            slots += locals.len() + stack.len();
+            if !self.is_start(bci) {
+                reject!("StackMapTable error: bad offset {bci}");
+            }
+            if locals.len() > self.code.max_locals.into() || stack.len() > self.code.max_stack.into() || slots > MAX_SLOTS {
+                reject!("StackMapTable error: the frame at {bci} is too large");
+            }
+            let this_is_uninitialized = locals.contains(&Type::UninitializedThis);
+            frames.push((bci, Frame { locals: locals.clone(), stack, this_is_uninitialized }));
+            next = bci + 1;
+        }
+        if !reader.0.is_empty() {
+            reject!("StackMapTable error: wrong attribute size");
+        }
+        Ok(frames)
+    }
+
+    fn read_types(&self, reader: &mut Reader, count: u16, into: &mut Vec<Type<'a>>) -> Checked<()> {
+        const PLAIN: [Type; 7] = [Type::Top, Type::Int, Type::Float, Type::Double, Type::Long, Type::Null, Type::UninitializedThis];
+        for _ in 0..count {
+            let read = match reader.u8()? {
+                tag @ ..7 => PLAIN[usize::from(tag)],
+                7 => match self.file.pool.get(reader.u16()?) {
+                    Constant::Class(name) => Type::class(self.file.pool.utf8(name)),
+                    _ => reject!("StackMapTable error: bad class index"),
+                },
+                8 => match reader.u16()? {
+                    bci if self.is_start(bci.into()) && self.code.bytes[usize::from(bci)] == op::NEW => Type::Uninitialized(bci),
+                    _ => reject!("StackMapTable error: bad offset for Uninitialized"),
+                },
+                _ => reject!("StackMapTable error: bad verification type"),
+            };
+            into.extend(read.slots());
+        }
+        Ok(())
+    }
+}

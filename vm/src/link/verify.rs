@@ -1,0 +1,81 @@
+//! Verifying a class as it is linked, with its loader to answer for other classes.
+
+use vela_classfile::verify::{self, Checked, Failure, Hierarchy};
+use vela_classfile::{Code, access, subroutine};
+
+use super::access::is_reflection_accessor;
+use crate::options::Verify;
+use crate::{Class, Method, Mutator, Throws, throw, vm};
+
+/// The last class file version that may have subroutines.
+const SUBROUTINE_VERSION: u16 = 50;
+
+struct Classes<'t> {
+    t: &'t Mutator,
+    verified: &'static Class,
+}
+
+impl Classes<'_> {
+    fn load(&self, name: &[u8]) -> Checked<&'static Class> {
+        if self.verified.file().is_some_and(|file| file.name() == name) {
+            return Ok(self.verified);
+        }
+        self.verified.loader.load(self.t, name).map_err(|_| Failure::Hierarchy)
+    }
+}
+
+impl Hierarchy<'static> for Classes<'_> {
+    fn is_interface(&self, class: &[u8]) -> Checked<bool> {
+        Ok(self.load(class)?.is_interface())
+    }
+
+    fn is_subclass(&self, class: &[u8], ancestor: &[u8]) -> Checked<bool> {
+        Ok(self.load(class)?.is_subtype_of(self.load(ancestor)?))
+    }
+
+    fn superclass(&self, class: &[u8]) -> Checked<&'static [u8]> {
+        Ok(self.load(class)?.superclass.expect("not Object").name.0)
+    }
+
+    fn is_protected(&self, class: &[u8], name: &[u8], descriptor: &[u8]) -> bool {
+        let member = self.verified.chain().skip(1).find(|parent| parent.name.0 == class).and_then(|parent| match descriptor[0] {
+            b'(' => parent.find_method(name, descriptor).map(|method| (method.flags, method.holder())),
+            _ => parent.find_field(name, descriptor).map(|field| (field.flags, field.holder())),
+        });
+        member.is_some_and(|(flags, holder)| flags & access::PROTECTED != 0 && !holder.shares_package_with(self.verified))
+    }
+}
+
+impl Method {
+    /// The code to verify and run, in which subroutines are inlined; or why they cannot be.
+    pub(crate) fn runnable_code(&self) -> Result<Option<Code<'static>>, &'static str> {
+        let code = self.declared_code();
+        let (Some(old), Some(file)) = (code, self.holder().file().filter(|file| file.major <= SUBROUTINE_VERSION)) else {
+            return Ok(code);
+        };
+        Ok(subroutine::inline(old, &file.pool)?.map(|body| Code::parse(body.leak()).expect("well formed")).or(code))
+    }
+}
+
+pub(crate) fn verify(t: &Mutator, class: &'static Class) -> Throws<()> {
+    let Some(file) = class.file() else { return Ok(()) };
+    let wanted = match vm().options.verify {
+        Verify::None => false,
+        Verify::Remote => !class.loader.is_boot(),
+        Verify::All => crate::boot::can_throw(),
+    };
+    let wanted = wanted && !is_reflection_accessor(class);
+    for (method, member) in class.methods.iter().zip(&file.methods).filter(|_| wanted || file.major <= SUBROUTINE_VERSION) {
+        let verdict = match method.runnable_code() {
+            Ok(Some(code)) if wanted => verify::method(file, member, code, &Classes { t, verified: class }),
+            Ok(_) => Ok(()),
+            Err(reason) => Err(Failure::Rejected(format!("{reason} in method {method:?}"))),
+        };
+        match verdict {
+            Ok(()) => {}
+            Err(Failure::Rejected(message)) => throw!(t, VerifyError, "{message}"),
+            Err(Failure::Hierarchy) => t.check()?,
+        }
+    }
+    Ok(())
+}
