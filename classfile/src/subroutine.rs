@@ -47,7 +47,8 @@ pub fn inline(code: Code, pool: &ConstantPool) -> Inlined<Option<Vec<u8>>> {
     if !instructions(code.bytes, 0).any(is_call) {
         return Ok(None);
     }
-    let mut inliner = Inliner { code, copies: Vec::new(), members: BTreeMap::new(), bytes: Vec::new(), branches: Vec::new() };
+    let mut inliner =
+        Inliner { code, copies: Vec::new(), members: BTreeMap::new(), bytes: Vec::new(), branches: Vec::new() };
     inliner.add_copy(None, 0)?;
     let mut next = 0;
     while next < inliner.copies.len() {
@@ -68,13 +69,17 @@ impl<'a> Inliner<'a> {
         while let Some(bci) = pending.pop() {
             if members.insert(bci) {
                 match self.decode(bci)? {
-                    (Instruction::Jsr(_), length) => pending.extend(self.decode(bci + length).ok().map(|_| bci + length)),
+                    (Instruction::Jsr(_), length) => {
+                        pending.extend(self.decode(bci + length).ok().map(|_| bci + length))
+                    }
                     (instruction, length) => {
                         instruction.for_each_target(|target| pending.push(target));
                         pending.extend(instruction.falls_through().then_some(bci + length));
                     }
                 }
-                pending.extend(self.code.handlers().filter(|h| h.covers(bci) && !members.contains(&h.target)).map(|h| h.target));
+                pending.extend(
+                    self.code.handlers().filter(|h| h.covers(bci) && !members.contains(&h.target)).map(|h| h.target),
+                );
             }
         }
         Ok(members)
@@ -85,7 +90,9 @@ impl<'a> Inliner<'a> {
     }
 
     fn add_copy(&mut self, caller: Option<(usize, u32)>, entry: u32) -> Inlined<usize> {
-        if caller.is_some_and(|(caller, _)| self.ancestry(caller).any(|copy| copy > 0 && self.copies[copy].entry == entry)) {
+        if caller
+            .is_some_and(|(caller, _)| self.ancestry(caller).any(|copy| copy > 0 && self.copies[copy].entry == entry))
+        {
             return Err("Recursive call to jsr entry");
         }
         let members = match self.members.get(&entry) {
@@ -116,7 +123,8 @@ impl<'a> Inliner<'a> {
     }
 
     fn emit(&mut self, copy: usize) -> Inlined<()> {
-        let owned: Vec<u32> = self.copies[copy].members.iter().copied().filter(|&bci| self.owner(copy, bci) == Some(copy)).collect();
+        let owned: Vec<u32> =
+            self.copies[copy].members.iter().copied().filter(|&bci| self.owner(copy, bci) == Some(copy)).collect();
         for (index, &bci) in owned.iter().enumerate() {
             let ((instruction, length), start) = (self.decode(bci)?, self.bytes.len());
             let original = &self.code.bytes[bci as usize..][..length as usize];
@@ -172,10 +180,17 @@ impl<'a> Inliner<'a> {
                 let mut covered = copy.placed.range(handler.start..handler.end).map(|(_, &range)| range);
                 if let Some((start, end)) = covered.next() {
                     let end = covered.next_back().map_or(end, |(_, end)| end);
-                    handlers.push([start as u16, end as u16, self.address(index, handler.target)? as u16, handler.catch_type]);
+                    handlers.push([
+                        start as u16,
+                        end as u16,
+                        self.address(index, handler.target)? as u16,
+                        handler.catch_type,
+                    ]);
                 }
             }
-            lines.extend(copy.placed.iter().filter_map(|(&bci, &(start, _))| Some([start as u16, self.code.line(pool, bci)?])));
+            lines.extend(
+                copy.placed.iter().filter_map(|(&bci, &(start, _))| Some([start as u16, self.code.line(pool, bci)?])),
+            );
         }
         lines.dedup_by_key(|&mut [_, line]| line);
         let shorts = |values: &[u16]| values.iter().flat_map(|value| value.to_be_bytes()).collect::<Vec<u8>>();

@@ -116,10 +116,15 @@ impl<'a> Method<'a, '_> {
         }
         for handler in self.code.handlers() {
             self.bci = handler.target;
-            if !self.is_start(handler.start) || !self.is_start(handler.target) || handler.end < length && !self.is_start(handler.end) {
+            if !self.is_start(handler.start)
+                || !self.is_start(handler.target)
+                || handler.end < length && !self.is_start(handler.end)
+            {
                 reject!("Illegal exception table range");
             }
-            if self.code.max_stack == 0 || !self.caught(handler.catch_type).is_assignable_to(self.caught(0), self.classes)? {
+            if self.code.max_stack == 0
+                || !self.caught(handler.catch_type).is_assignable_to(self.caught(0), self.classes)?
+            {
                 reject!("Catch type is not a subclass of Throwable");
             }
         }
@@ -190,7 +195,8 @@ impl<'a> Method<'a, '_> {
 
     fn infer(&mut self, entry: Frame<'a>) -> Checked<()> {
         let mut joins: BTreeSet<u32> = self.code.handlers().map(|handler| handler.target).collect();
-        instructions(self.code.bytes, 0).for_each(|(_, instruction)| instruction.for_each_target(|target| _ = joins.insert(target)));
+        instructions(self.code.bytes, 0)
+            .for_each(|(_, instruction)| instruction.for_each_target(|target| _ = joins.insert(target)));
         if joins.len() * (usize::from(self.code.max_locals) + usize::from(self.code.max_stack)) > MAX_SLOTS {
             reject!("The frames are too large");
         }

@@ -91,7 +91,9 @@ impl<'a> Method<'a, '_> {
         match self.pop_array(frame)? {
             None if wanted == BasicType::Reference => Ok(Type::Null),
             None => Ok(Type::of_kind(wanted.kind().expect("not void"))),
-            Some((found, element)) if found == wanted || (found, wanted) == (BasicType::Boolean, BasicType::Byte) => Ok(element),
+            Some((found, element)) if found == wanted || (found, wanted) == (BasicType::Boolean, BasicType::Byte) => {
+                Ok(element)
+            }
             Some(_) => reject!("Bad type on operand stack: not an array of {}", wanted.name()),
         }
     }
@@ -141,7 +143,10 @@ impl<'a> Method<'a, '_> {
                 None
             }
             Dup { .. } | Swap => {
-                self.check_cuts(frame, if let Dup { count, under } = *instruction { [count, count + under] } else { [1, 2] })?;
+                self.check_cuts(
+                    frame,
+                    if let Dup { count, under } = *instruction { [count, count + under] } else { [1, 2] },
+                )?;
                 flow::shuffle(&mut frame.stack, instruction);
                 None
             }
@@ -151,7 +156,9 @@ impl<'a> Method<'a, '_> {
             }
             Negate(kind) => Some(self.pop_kind(frame, kind)?),
             Convert(from, to) => self.pop_kind(frame, from).map(|_| to.kind().map(Type::of_kind))?,
-            Compare { kind, .. } => self.pop_kind(frame, kind).and(self.pop_kind(frame, kind)).map(|_| Some(Type::Int))?,
+            Compare { kind, .. } => {
+                self.pop_kind(frame, kind).and(self.pop_kind(frame, kind)).map(|_| Some(Type::Int))?
+            }
             IfCompare(_, kind, _) => self.pop_kind(frame, kind).and(self.pop_kind(frame, kind)).map(|_| None)?,
             IfZero(_, kind, _) => self.pop_kind(frame, kind).map(|_| None)?,
             Switch(_) => self.pop_kind(frame, Kind::Int).map(|_| None)?,
@@ -239,7 +246,9 @@ impl<'a> Method<'a, '_> {
                 reject!("Constructor must call super() or this() before return")
             }
             (None, None) => Ok(()),
-            (Some(kind), Some(result)) if result == Type::of_kind(kind) || kind == Kind::Reference && result.is_reference() => {
+            (Some(kind), Some(result))
+                if result == Type::of_kind(kind) || kind == Kind::Reference && result.is_reference() =>
+            {
                 self.pop(frame, result).map(drop)
             }
             _ => reject!("Wrong return type in function"),
@@ -254,7 +263,9 @@ impl<'a> Method<'a, '_> {
             self.pop(frame, value)?;
         }
         let is_own = || {
-            let same = |own: &crate::Member| pool.utf8(own.name) == field.name && pool.utf8(own.descriptor) == field.descriptor;
+            let same = |own: &crate::Member| {
+                pool.utf8(own.name) == field.name && pool.utf8(own.descriptor) == field.descriptor
+            };
             class == self.file.name() && self.file.fields.iter().any(same)
         };
         match instruction {
@@ -269,7 +280,8 @@ impl<'a> Method<'a, '_> {
     /// A protected member of a superclass in another package may be used only on this class's own kind.
     fn check_protected(&self, receiver: Type<'a>, index: u16) -> Checked<()> {
         let (member, own) = (self.file.pool.member(index), Type::class(self.file.name()));
-        let is_array_clone = member.name == b"clone" && matches!(receiver, Type::Reference(named) if named.dimensions > 0);
+        let is_array_clone =
+            member.name == b"clone" && matches!(receiver, Type::Reference(named) if named.dimensions > 0);
         if receiver != own
             && !is_array_clone
             && self.classes.is_protected(self.file.pool.class_name(member.class), member.name, member.descriptor)
@@ -280,7 +292,13 @@ impl<'a> Method<'a, '_> {
         Ok(())
     }
 
-    fn call(&self, frame: &mut Frame<'a>, kind: InvokeKind, index: u16, is_constructor: bool) -> Checked<Option<Type<'a>>> {
+    fn call(
+        &self,
+        frame: &mut Frame<'a>,
+        kind: InvokeKind,
+        index: u16,
+        is_constructor: bool,
+    ) -> Checked<Option<Type<'a>>> {
         let (pool, own) = (&self.file.pool, self.file.name());
         let (parameters, result) = field_types(pool.name_and_type(index).1);
         for parameter in parameters.into_iter().rev().filter_map(Type::descriptor) {
@@ -292,8 +310,11 @@ impl<'a> Method<'a, '_> {
             match kind {
                 _ if is_constructor => self.initialize(frame, class, index)?,
                 InvokeKind::Special => {
-                    let is_direct = class == own || self.file.interfaces().any(|direct| pool.class_name(direct) == class);
-                    if !is_direct && (member.interface || !Type::class(own).is_assignable_to(Type::class(class), self.classes)?) {
+                    let is_direct =
+                        class == own || self.file.interfaces().any(|direct| pool.class_name(direct) == class);
+                    if !is_direct
+                        && (member.interface || !Type::class(own).is_assignable_to(Type::class(class), self.classes)?)
+                    {
                         reject!("Bad invokespecial instruction: current class isn't assignable to reference class");
                     }
                     self.pop(frame, Type::class(own))?;
@@ -313,15 +334,19 @@ impl<'a> Method<'a, '_> {
                 frame.this_is_uninitialized = false;
                 Type::class(self.file.name())
             }
-            Type::Uninitialized(bci)
-                if matches!(decode(self.code.bytes, bci.into()).0, Instruction::New(new) if pool.class_name(new) == class) =>
+            Type::Uninitialized(bci) if matches!(decode(self.code.bytes, bci.into()).0, Instruction::New(new) if pool.class_name(new) == class) =>
             {
                 self.check_protected(Type::class(class), index)?;
                 Type::class(class)
             }
             _ => reject!("Bad <init> method call on {receiver}"),
         };
-        frame.locals.iter_mut().chain(&mut frame.stack).filter(|slot| **slot == receiver).for_each(|slot| *slot = initialized);
+        frame
+            .locals
+            .iter_mut()
+            .chain(&mut frame.stack)
+            .filter(|slot| **slot == receiver)
+            .for_each(|slot| *slot = initialized);
         Ok(())
     }
 }

@@ -21,7 +21,7 @@ impl<'a> Method<'a, '_> {
             let mut stack = Vec::new();
             match kind {
                 64..128 | 247 => self.read_types(reader, 1, &mut stack)?,
-                248..251 => {
+                248..=250 => {
                     for _ in kind..251 {
                         match locals.pop() {
                             None => reject!("StackMapTable chops too many locals"),
@@ -45,7 +45,10 @@ impl<'a> Method<'a, '_> {
             if !self.is_start(bci) {
                 reject!("StackMapTable error: bad offset {bci}");
             }
-            if locals.len() > self.code.max_locals.into() || stack.len() > self.code.max_stack.into() || slots > MAX_SLOTS {
+            if locals.len() > self.code.max_locals.into()
+                || stack.len() > self.code.max_stack.into()
+                || slots > MAX_SLOTS
+            {
                 reject!("StackMapTable error: the frame at {bci} is too large");
             }
             let this_is_uninitialized = locals.contains(&Type::UninitializedThis);
@@ -59,7 +62,8 @@ impl<'a> Method<'a, '_> {
     }
 
     fn read_types(&self, reader: &mut Reader, count: u16, into: &mut Vec<Type<'a>>) -> Checked<()> {
-        const PLAIN: [Type; 7] = [Type::Top, Type::Int, Type::Float, Type::Double, Type::Long, Type::Null, Type::UninitializedThis];
+        const PLAIN: [Type; 7] =
+            [Type::Top, Type::Int, Type::Float, Type::Double, Type::Long, Type::Null, Type::UninitializedThis];
         for _ in 0..count {
             let read = match reader.u8()? {
                 tag @ ..7 => PLAIN[usize::from(tag)],
@@ -68,7 +72,9 @@ impl<'a> Method<'a, '_> {
                     _ => reject!("StackMapTable error: bad class index"),
                 },
                 8 => match reader.u16()? {
-                    bci if self.is_start(bci.into()) && self.code.bytes[usize::from(bci)] == op::NEW => Type::Uninitialized(bci),
+                    bci if self.is_start(bci.into()) && self.code.bytes[usize::from(bci)] == op::NEW => {
+                        Type::Uninitialized(bci)
+                    }
                     _ => reject!("StackMapTable error: bad offset for Uninitialized"),
                 },
                 _ => reject!("StackMapTable error: bad verification type"),

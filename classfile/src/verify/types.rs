@@ -75,7 +75,10 @@ impl<'a> Named<'a> {
 
     fn merge(self, other: Named<'a>, classes: &dyn Hierarchy<'a>) -> Checked<Named<'a>> {
         if self.dimensions != other.dimensions || self.bottom != BasicType::Reference || other.bottom != self.bottom {
-            return Ok(Named { dimensions: self.reference_dimensions().min(other.reference_dimensions()), ..Named::OBJECT });
+            return Ok(Named {
+                dimensions: self.reference_dimensions().min(other.reference_dimensions()),
+                ..Named::OBJECT
+            });
         }
         let mut name = if other.name == OBJECT { OBJECT } else { self.name };
         while name != OBJECT && !classes.is_subclass(other.name, name)? {

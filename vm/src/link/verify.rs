@@ -38,11 +38,14 @@ impl Hierarchy<'static> for Classes<'_> {
     }
 
     fn is_protected(&self, class: &[u8], name: &[u8], descriptor: &[u8]) -> bool {
-        let member = self.verified.chain().skip(1).find(|parent| parent.name.0 == class).and_then(|parent| match descriptor[0] {
-            b'(' => parent.find_method(name, descriptor).map(|method| (method.flags, method.holder())),
-            _ => parent.find_field(name, descriptor).map(|field| (field.flags, field.holder())),
+        let member = self.verified.chain().skip(1).find(|parent| parent.name.0 == class).and_then(|parent| {
+            match descriptor[0] {
+                b'(' => parent.find_method(name, descriptor).map(|method| (method.flags, method.holder())),
+                _ => parent.find_field(name, descriptor).map(|field| (field.flags, field.holder())),
+            }
         });
-        member.is_some_and(|(flags, holder)| flags & access::PROTECTED != 0 && !holder.shares_package_with(self.verified))
+        member
+            .is_some_and(|(flags, holder)| flags & access::PROTECTED != 0 && !holder.shares_package_with(self.verified))
     }
 }
 
@@ -50,7 +53,8 @@ impl Method {
     /// The code to verify and run, in which subroutines are inlined; or why they cannot be.
     pub(crate) fn runnable_code(&self) -> Result<Option<Code<'static>>, &'static str> {
         let code = self.declared_code();
-        let (Some(old), Some(file)) = (code, self.holder().file().filter(|file| file.major <= SUBROUTINE_VERSION)) else {
+        let (Some(old), Some(file)) = (code, self.holder().file().filter(|file| file.major <= SUBROUTINE_VERSION))
+        else {
             return Ok(code);
         };
         Ok(subroutine::inline(old, &file.pool)?.map(|body| Code::parse(body.leak()).expect("well formed")).or(code))
@@ -65,7 +69,9 @@ pub(crate) fn verify(t: &Mutator, class: &'static Class) -> Throws<()> {
         Verify::All => crate::boot::can_throw(),
     };
     let wanted = wanted && !is_reflection_accessor(class);
-    for (method, member) in class.methods.iter().zip(&file.methods).filter(|_| wanted || file.major <= SUBROUTINE_VERSION) {
+    for (method, member) in
+        class.methods.iter().zip(&file.methods).filter(|_| wanted || file.major <= SUBROUTINE_VERSION)
+    {
         let verdict = match method.runnable_code() {
             Ok(Some(code)) if wanted => verify::method(file, member, code, &Classes { t, verified: class }),
             Ok(_) => Ok(()),
