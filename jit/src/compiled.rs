@@ -17,6 +17,8 @@ pub struct Compiled {
     pub code: Code,
     pub tables: Tables,
     pub assumptions: Vec<Assumption>,
+    /// The roots that the code or its tables name, sorted.
+    pub roots: Vec<RootId>,
 }
 
 #[derive(Default)]

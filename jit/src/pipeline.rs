@@ -164,7 +164,9 @@ pub fn compile(
     let notes = options.dump.then(String::new);
     let parameters = match request.osr_bci {
         Some(_) => vec![regalloc::Place::Integer(target.registers().result)],
-        None => lower::parameters(&target.java_arguments(runtime.method(request.method).signature.kinds().map(Kind::is_floating))),
+        None => lower::parameters(
+            &target.java_arguments(runtime.method(request.method).signature.kinds().map(Kind::is_floating)),
+        ),
     };
     let mut unit = Unit { graph: Graph::default(), runtime, target, assumptions: Vec::new(), parameters, notes };
     build::run(&mut unit, request, driver.allows("inline"))?;
@@ -187,7 +189,15 @@ pub fn compile(
     driver.started = Instant::now();
     let (code, tables) = emit::run(&unit, request, &allocation);
     driver.time("emit");
-    Ok(Compiled { code, tables, assumptions: unit.assumptions })
+    let graph = &unit.graph;
+    let mut roots = Vec::new();
+    for value in allocation.cfg.order.iter().flat_map(|&block| graph.contents(block)) {
+        roots.extend(graph[value].args.iter().filter_map(|&arg| graph.as_object(arg)));
+        graph.for_each_state_use(value, |used| roots.extend(graph.as_object(used)));
+    }
+    roots.sort_unstable();
+    roots.dedup();
+    Ok(Compiled { code, tables, assumptions: unit.assumptions, roots })
 }
 
 #[cfg(test)]

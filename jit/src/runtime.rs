@@ -45,10 +45,15 @@ pub struct Trap {
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
 pub enum Assumption {
     /// Every instance of `class` selects `target` for `method`.
-    SoleTarget { class: ClassId, method: MethodId, target: MethodId },
-    /// Every instance of `class` has exactly the class `sole`.
-    SoleClass { class: ClassId, sole: ClassId },
-    CallSiteTarget { site: RootId, target: RootId },
+    SoleTarget {
+        class: ClassId,
+        method: MethodId,
+        target: MethodId,
+    },
+    CallSiteTarget {
+        site: RootId,
+        target: RootId,
+    },
 }
 
 /// An answer that may be used only by recording its assumption.
@@ -102,8 +107,6 @@ pub struct MethodInfo<'a> {
     pub is_synchronized: bool,
     /// Whether a call may start it at once: it has bytecode, and its class needs no more initializing.
     pub is_ready: bool,
-    /// Whether no class can override it.
-    pub is_final: bool,
     /// Whether its profile mixes unrelated uses, as those of method handles do.
     pub is_shared_adapter: bool,
     pub inlining: Inlining,
@@ -113,13 +116,12 @@ pub struct MethodInfo<'a> {
     pub optimized_bytes: u32,
     /// How often its profile saw it entered; 0 if it has no profile.
     pub invocations: u32,
-    /// Where its selection is, as in [`MethodHeader`](crate::abi::MethodHeader).
-    pub dispatch_offset: i32,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub struct ClassInfo {
     pub is_interface: bool,
+    pub is_primitive: bool,
     /// Whether it can have no subtype but itself.
     pub is_final: bool,
     /// The type of an array's elements, and their class if they are references.
@@ -184,7 +186,9 @@ pub enum ClassUse {
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub enum Leaf {
     /// `(source, source offset, target, target offset, bytes)`, for elements of `1 << scale` bytes.
-    CopyPrimitives { scale: u8 },
+    CopyPrimitives {
+        scale: u8,
+    },
     /// The same for references, with barriers.
     CopyReferences,
     /// `(a, a's offset, b, b's offset, bytes) -> long`: the first byte that differs, or -1.
@@ -237,7 +241,6 @@ pub trait Runtime {
     /// The method that instances of exactly `class` run for `method`, unless the call would throw.
     fn select(&self, class: ClassId, method: MethodId) -> Option<MethodId>;
     fn sole_target(&self, class: ClassId, method: MethodId) -> Option<Assumed<MethodId>>;
-    fn sole_class(&self, class: ClassId) -> Option<Assumed<ClassId>>;
 
     // What the instructions of `method` have resolved to, if they have.
     fn field_at(&self, method: MethodId, index: u16, is_static: bool, is_store: bool) -> Option<FieldInfo>;
@@ -248,7 +251,7 @@ pub trait Runtime {
     // Objects. Within a compilation, one object has one root.
     fn class_of(&self, object: RootId) -> ClassId;
     fn mirror(&self, class: ClassId) -> RootId;
-    /// The class that a `java.lang.Class` stands for, unless it is primitive.
+    /// The class that a `java.lang.Class` stands for, if it is one.
     fn mirrored(&self, mirror: RootId) -> Option<ClassId>;
     fn array_length(&self, array: RootId) -> i32;
     /// What is now at an offset that the object is known to have.

@@ -66,8 +66,19 @@ impl CountedLoop {
             Cond::Gt | Cond::Ge => stride < 0,
             _ => false,
         };
-        (approaches && stride.unsigned_abs() <= 1 << 16)
-            .then_some(CountedLoop { preheader, header, body, exit, latch, counter, next, start, limit, stride, cond })
+        (approaches && stride.unsigned_abs() <= 1 << 16).then_some(CountedLoop {
+            preheader,
+            header,
+            body,
+            exit,
+            latch,
+            counter,
+            next,
+            start,
+            limit,
+            stride,
+            cond,
+        })
     }
 
     /// What to add to the limit to get the furthest value that the counter may have in the body.

@@ -49,7 +49,12 @@ impl<'a> Builder<'a> {
         }
         if let Some(required) = call.receiver_check {
             let (own, required) = (self.class_of(args[0]), self.e.graph.class(required));
-            self.check((Cond::Subtype, own, required), Reason::Cast, RuntimeCall::ThrowIncompatibleReceiver, &[own, required])?;
+            self.check(
+                (Cond::Subtype, own, required),
+                Reason::Cast,
+                RuntimeCall::ThrowIncompatibleReceiver,
+                &[own, required],
+            )?;
         }
         if call.dispatch == CallDispatch::Direct {
             return self.call_direct(call.method, args, result);
@@ -78,7 +83,9 @@ impl<'a> Builder<'a> {
         let is_complete = profile.others == 0 && self.may_assume(Reason::Class);
         let holder = call.named_class.unwrap_or_else(|| self.runtime.method(call.method).holder);
         let cases: SmallVec<[(ClassId, f32, MethodId); 2]> = (profile.classes.iter())
-            .filter(|&&(class, count)| (is_complete || count as f32 >= COMMON_RECEIVER * left) && self.runtime.is_subtype(class, holder))
+            .filter(|&&(class, count)| {
+                (is_complete || count as f32 >= COMMON_RECEIVER * left) && self.runtime.is_subtype(class, holder)
+            })
             .filter_map(|&(class, count)| Some((class, count as f32, self.runtime.select(class, call.method)?)))
             .collect();
         let (own, mut join) = (self.class_of(args[0]), Join::default());
@@ -161,7 +168,8 @@ impl<'a> Builder<'a> {
         if let Some(notes) = &mut self.notes {
             let (name, outcome) = (self.runtime.method_name(method), verdict.as_ref().err().unwrap_or(&"inlined"));
             let indent = 2 * self.scopes.len();
-            let _ = writeln!(notes, ";{:indent$}{name} ({} bytes, {:.3}): {outcome}", "", info.code_bytes, self.frequency);
+            let _ =
+                writeln!(notes, ";{:indent$}{name} ({} bytes, {:.3}): {outcome}", "", info.code_bytes, self.frequency);
         }
         match verdict {
             Ok(order) => self.inline(info, order, args),
@@ -174,7 +182,10 @@ impl<'a> Builder<'a> {
         let refuse = |condition: bool, reason| if condition { Err(reason) } else { Ok(()) };
         refuse(!self.may_inline || info.inlining == Inlining::Never, "not allowed")?;
         refuse(!info.is_ready, "no bytecode, or not initialized")?;
-        refuse(self.scopes.len() > DEEPEST_FORCED || self.e.graph.nodes.len() > super::MOST_NODES / 3, "graph too large")?;
+        refuse(
+            self.scopes.len() > DEEPEST_FORCED || self.e.graph.nodes.len() > super::MOST_NODES / 3,
+            "graph too large",
+        )?;
         if info.inlining != Inlining::Force {
             let copies = self.scopes.iter().filter(|scope| scope.info.id == info.id).count();
             refuse(copies > RECURSIONS, "recursive")?;
@@ -189,7 +200,10 @@ impl<'a> Builder<'a> {
                 refuse(self.frequency < HOT, "not hot")?;
                 refuse(info.invocations == 0, "no profile")?;
             }
-            refuse(info.code_bytes > TRIVIAL_BYTES && info.optimized_bytes > LARGE_CODE_BYTES, "compiled to large code")?;
+            refuse(
+                info.code_bytes > TRIVIAL_BYTES && info.optimized_bytes > LARGE_CODE_BYTES,
+                "compiled to large code",
+            )?;
             self.inlined_bytes += info.code_bytes;
         }
         let order = || BlockOrder::new(&self.runtime.flow(info.id), None).map(Rc::new);

@@ -45,7 +45,13 @@ impl Builder<'_> {
     }
 
     /// Throws by a runtime call unless the test holds.
-    pub(super) fn check(&mut self, test: (Cond, Value, Value), reason: Reason, throw: RuntimeCall, args: &[Value]) -> Option<()> {
+    pub(super) fn check(
+        &mut self,
+        test: (Cond, Value, Value),
+        reason: Reason,
+        throw: RuntimeCall,
+        args: &[Value],
+    ) -> Option<()> {
         let (cond, a, b) = test;
         if self.may_assume(reason) {
             return self.guard(cond, a, b, reason);
@@ -110,20 +116,28 @@ impl Builder<'_> {
     /// A `checkcast` if `reason` is [`Reason::Cast`], and else a guard.
     pub(super) fn cast(&mut self, object: Value, class: ClassId, reason: Reason) -> Option<()> {
         let is_null = self.e.graph.as_constant(object).is_some();
-        if is_null || class == self.runtime.known_class(KnownClass::Object) || self.e.is_instance(object, class) == Some(true) {
+        if is_null
+            || class == self.runtime.known_class(KnownClass::Object)
+            || self.e.is_instance(object, class) == Some(true)
+        {
             return Some(());
         }
         let mut join = Join::default();
         if self.speculate_on(object, &mut join, Value::NONE).is_some() {
             let (own, wanted) = (self.class_of(object), self.e.graph.class(class));
             let _ = match reason {
-                Reason::Cast => self.check((Cond::Subtype, own, wanted), reason, RuntimeCall::ThrowClassCast, &[own, wanted]),
+                Reason::Cast => {
+                    self.check((Cond::Subtype, own, wanted), reason, RuntimeCall::ThrowClassCast, &[own, wanted])
+                }
                 _ => self.guard(Cond::Subtype, own, wanted, reason),
             };
             self.arrive(&mut join, Value::NONE);
         }
         self.join(join)?;
-        self.e.learn_type(object, RefType { class: Some(class), exact: self.runtime.class(class).is_final, non_null: false });
+        self.e.learn_type(
+            object,
+            RefType { class: Some(class), exact: self.runtime.class(class).is_final, non_null: false },
+        );
         Some(())
     }
 
@@ -160,7 +174,8 @@ impl Builder<'_> {
     /// The check of `aastore`.
     pub(super) fn check_store(&mut self, array: Value, value: Value) -> Option<()> {
         let node = &self.e.graph[value];
-        let is_own_element = matches!(node.op, Op::Load(at) if at.is_plain()) && node.args.len() == 2 && node.args[0] == array;
+        let is_own_element =
+            matches!(node.op, Op::Load(at) if at.is_plain()) && node.args.len() == 2 && node.args[0] == array;
         if is_own_element || self.e.graph.as_constant(value).is_some() {
             return Some(());
         }

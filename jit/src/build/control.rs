@@ -122,7 +122,12 @@ impl<'a> Builder<'a> {
     }
 
     /// Parses a method from its start. Returns its result, or `None` if it never returns.
-    pub(super) fn parse_call(&mut self, info: Rc<MethodInfo<'a>>, order: Rc<BlockOrder>, args: &[Value]) -> Option<Value> {
+    pub(super) fn parse_call(
+        &mut self,
+        info: Rc<MethodInfo<'a>>,
+        order: Rc<BlockOrder>,
+        args: &[Value],
+    ) -> Option<Value> {
         let flow = self.runtime.flow(info.id);
         let mut frame = Frame::default();
         for &argument in args {
@@ -173,7 +178,8 @@ impl<'a> Builder<'a> {
         let (flow, block) = (scope.flow.clone(), scope.order.steps[number].block);
         scope.step = number;
         scope.move_to(flow.blocks[block].start);
-        let paths: SmallVec<[Path; 4]> = arrivals.iter().map(|arrival| Path(arrival.block, arrival.frequency)).collect();
+        let paths: SmallVec<[Path; 4]> =
+            arrivals.iter().map(|arrival| Path(arrival.block, arrival.frequency)).collect();
         if !self.meet(&paths) {
             return false;
         }
@@ -185,7 +191,8 @@ impl<'a> Builder<'a> {
         let locals = frame.locals.len();
         let mut others: SmallVec<[_; 2]> = arrivals[1..].iter().map(|other| other.frame.slots()).collect();
         for (index, slot) in frame.slots_mut().enumerate() {
-            let values: SmallVec<[Value; 4]> = [*slot].into_iter().chain(others.iter_mut().flat_map(|o| o.next())).collect();
+            let values: SmallVec<[Value; 4]> =
+                [*slot].into_iter().chain(others.iter_mut().flat_map(|o| o.next())).collect();
             let is_live = index >= locals || flow.blocks[block].live_in.contains(index);
             *slot = if is_live { self.merge_values(&values) } else { Value::NONE };
         }
@@ -281,7 +288,8 @@ impl<'a> Builder<'a> {
         let prune = total >= ENOUGH_RUNS && taken.min(skipped) == 0 && self.may_assume(Reason::Unreached);
         // A loop's test stays a branch, so that the loop can be seen to be counted.
         if prune && !(is_header && self.ty(a) == Type::I32) {
-            let (cond, seen, unseen) = if taken > 0 { (cond, target, next) } else { (cond.negate(self.ty(a)), next, target) };
+            let (cond, seen, unseen) =
+                if taken > 0 { (cond, target, next) } else { (cond.negate(self.ty(a)), next, target) };
             let guard = self.e.append(Op::Guard(cond, self.trap(Reason::Unreached)), Type::Void, &[a, b]);
             self.e.graph[guard].state = self.state_at(unseen);
             self.e.learn(cond, a, b);
@@ -316,7 +324,8 @@ impl<'a> Builder<'a> {
     /// A return instruction.
     pub(super) fn leave(&mut self, kind: Option<Kind>) {
         let info = self.scope().info.clone();
-        let result = kind.map(|kind| self.pop(kind)).map(|value| stored_form(&mut self.e, info.signature.result, value));
+        let result =
+            kind.map(|kind| self.pop(kind)).map(|value| stored_form(&mut self.e, info.signature.result, value));
         if self.scope().frame.locks.len() != usize::from(info.is_synchronized) {
             return self.fail("unbalanced monitors");
         }

@@ -90,7 +90,8 @@ impl Builder<'_> {
                 slots[0] = value;
             }
             Increment(local, step) => {
-                let sum = self.e.with_constant(BinaryOp::Add, self.scope().frame.locals[usize::from(local)], step.into());
+                let sum =
+                    self.e.with_constant(BinaryOp::Add, self.scope().frame.locals[usize::from(local)], step.into());
                 self.scope_mut().frame.locals[usize::from(local)] = sum;
             }
             ArrayStore(ty) => self.store_element(ty)?,

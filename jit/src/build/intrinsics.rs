@@ -25,7 +25,9 @@ impl Builder<'_> {
             ("Math" | "StrictMath", ..) => self.math(name, result, args),
             ("Integer" | "Long" | "Float" | "Double", _, &[x]) if info.is_static => self.bit_operation(name, result, x),
             ("Object", "getClass", &[object]) => Some(self.get_class(object)),
-            ("Object", "hashCode", &[object]) | ("System", "identityHashCode", &[object]) => self.identity_hash(info, object),
+            ("Object", "hashCode", &[object]) | ("System", "identityHashCode", &[object]) => {
+                self.identity_hash(info, object)
+            }
             ("Object", "clone", &[object]) => self.clone_array(object),
             ("System", "arraycopy", &[from, at, to, to_at, count]) => self.copy_array([from, at], [to, to_at], count),
             ("Thread", "currentThread", []) => Some(self.thread(offset_of!(ThreadState, current_thread))),
@@ -121,7 +123,8 @@ impl Builder<'_> {
 
     fn thread(&mut self, offset: usize) -> Value {
         let state = self.e.compute(Op::Thread, Type::I64, &[]);
-        let thread = self.e.append(Op::Load(Access::field(BasicType::Long, Alias::ANY, offset as i32)), Type::Ref, &[state]);
+        let thread =
+            self.e.append(Op::Load(Access::field(BasicType::Long, Alias::ANY, offset as i32)), Type::Ref, &[state]);
         let class = Some(self.runtime.known_class(KnownClass::Thread));
         self.e.graph[thread].known = RefType { class, exact: false, non_null: true };
         thread
@@ -146,7 +149,8 @@ impl Builder<'_> {
         let present = self.fork(Cond::Eq, object, null, RARE);
         self.arrive(&mut join, zero);
         if self.resume(present) {
-            let word = self.e.append(Op::Load(Access::field(BasicType::Int, Alias::ANY, STATE_OFFSET)), Type::I32, &[object]);
+            let word =
+                self.e.append(Op::Load(Access::field(BasicType::Int, Alias::ANY, STATE_OFFSET)), Type::I32, &[object]);
             let hash = self.e.with_constant(Ushr, word, state::HASH_SHIFT.into());
             let unhashed = self.fork(Cond::Ne, hash, zero, 0.99);
             self.arrive(&mut join, hash);
@@ -162,17 +166,15 @@ impl Builder<'_> {
         self.runtime.mirrored(self.e.graph.as_object(mirror)?)
     }
 
-    /// The id of the class that a mirror, not null, stands for. Primitive classes are left to the library.
+    /// The id of the class that a mirror, not null, stands for.
     fn class_id(&mut self, mirror: Value) -> Option<Value> {
-        if self.e.graph.as_object(mirror).is_some() {
-            return self.mirrored(mirror).map(|class| self.e.graph.class(class));
+        if let Some(class) = self.mirrored(mirror) {
+            return Some(self.e.graph.class(class));
         }
         if let Some(class) = crate::opt::fold::mirrored_class(&self.e, mirror) {
             return Some(class);
         }
-        let id = self.class_field(mirror, self.runtime.injected().mirrored_class as usize);
-        let zero = self.int(0);
-        self.assume(Cond::Ne, id, zero).map(|()| id)
+        Some(self.class_field(mirror, self.runtime.injected().mirrored_class as usize))
     }
 
     fn class_query(&mut self, name: &str, args: &[Value]) -> Option<Value> {
@@ -189,9 +191,14 @@ impl Builder<'_> {
                 let (wanted, own) = (self.class_id(mirror)?, self.class_id(other)?);
                 Some(self.boolean(Cond::Subtype, own, wanted))
             }
-            ("isArray" | "isInterface" | "isPrimitive", &[mirror]) => {
-                let info = self.runtime.class(self.mirrored(mirror)?);
-                Some(self.int((name == "isArray" && info.element.is_some() || name == "isInterface" && info.is_interface).into()))
+            ("isArray", &[mirror]) => {
+                Some(self.int(self.runtime.class(self.mirrored(mirror)?).element.is_some().into()))
+            }
+            ("isInterface", &[mirror]) => {
+                Some(self.int(self.runtime.class(self.mirrored(mirror)?).is_interface.into()))
+            }
+            ("isPrimitive", &[mirror]) => {
+                Some(self.int(self.runtime.class(self.mirrored(mirror)?).is_primitive.into()))
             }
             _ => None,
         }

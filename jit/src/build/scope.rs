@@ -134,7 +134,8 @@ impl<'a> Builder<'a> {
         let live = scope.flow.live_at(scope.bci);
         let operands = if resume == Resume::Before { &scope.popped[..] } else { &[] };
         let mut values = Vec::with_capacity(locals.len() + stack.len() + operands.len() + locks.len());
-        values.extend(locals.iter().enumerate().map(|(at, &value)| if live.contains(at) { value } else { Value::NONE }));
+        values
+            .extend(locals.iter().enumerate().map(|(at, &value)| if live.contains(at) { value } else { Value::NONE }));
         values.extend(stack.iter().chain(operands.iter().rev()).chain(locks));
         let state = self.e.graph.states.push(FrameState {
             caller,

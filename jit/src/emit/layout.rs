@@ -74,8 +74,12 @@ impl Placer<'_> {
                 }
                 let is_ready = |succ: Block| {
                     let is_minor = |pred: Block| cfg.frequency[pred] < 0.25 * cfg.frequency[block];
-                    let waits_for = |&pred: &Block| cfg.position[pred] < cfg.position[succ] && !self.is_done[pred] && !is_minor(pred);
-                    !self.is_done[succ] && span.contains(&cfg.position[succ]) && !graph[succ].preds.iter().any(waits_for)
+                    let waits_for = |&pred: &Block| {
+                        cfg.position[pred] < cfg.position[succ] && !self.is_done[pred] && !is_minor(pred)
+                    };
+                    !self.is_done[succ]
+                        && span.contains(&cfg.position[succ])
+                        && !graph[succ].preds.iter().any(waits_for)
                 };
                 let edges = graph[block].succs.iter().zip(&graph[block].chances).rev();
                 next = edges.filter(|edge| is_ready(*edge.0)).max_by(|a, b| a.1.total_cmp(b.1)).map(|edge| *edge.0);
@@ -88,7 +92,9 @@ impl Placer<'_> {
         let (graph, cfg) = (self.graph, self.cfg);
         let (of, start) = (&cfg.loops[index], self.layout.order.len());
         self.place_span(of.span.clone());
-        let repeats = |&block: &Block| graph.terminator(block).op == Op::Goto && self.layout.destination(graph[block].succs[0]) == of.header;
+        let repeats = |&block: &Block| {
+            graph.terminator(block).op == Op::Goto && self.layout.destination(graph[block].succs[0]) == of.header
+        };
         let latch = self.layout.order[start..].iter().position(repeats);
         let exits = graph[of.header].succs.iter().any(|&succ| !cfg.contains(of, succ));
         let blocks = &mut self.layout.order[start..];

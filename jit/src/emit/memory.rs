@@ -50,13 +50,15 @@ impl<'a> Emitter<'a> {
                 Fence::Full => masm::Fence::Full,
             }),
             Op::New { class, bytes } => {
-                let quick = |m: &mut dyn Masm, full| snippets::allocate(m, to(), class.0.into(), bytes.into(), temps[0], full);
+                let quick =
+                    |m: &mut dyn Masm, full| snippets::allocate(m, to(), class.0.into(), bytes.into(), temps[0], full);
                 self.with_slow_path(RuntimeCall::New, &[class.0.into()], step, quick);
                 snippets::publish(self.m);
             }
             Op::NewArray { scale } => {
                 let (class, length) = (self.operand(args[0]), self.operand(args[1]));
-                let quick = |m: &mut dyn Masm, slow| snippets::allocate_array(m, to(), class, length, scale, temps[0], slow);
+                let quick =
+                    |m: &mut dyn Masm, slow| snippets::allocate_array(m, to(), class, length, scale, temps[0], slow);
                 self.with_slow_path(RuntimeCall::NewArray, &[class, length], step, quick);
                 snippets::publish(self.m);
             }
@@ -95,7 +97,9 @@ impl<'a> Emitter<'a> {
                 let value = self.operand(value);
                 return snippets::store_reference(self.m, &barriers, order(access), to, value, temp);
             }
-            (Place::Integer(value), Some(&temp)) if ty == Type::Ref => snippets::encode(self.m, barriers.encoding, value, temp).into(),
+            (Place::Integer(value), Some(&temp)) if ty == Type::Ref => {
+                snippets::encode(self.m, barriers.encoding, value, temp).into()
+            }
             _ => self.operand(value),
         };
         self.m.store(snippets::size_of(access.ty, barriers.encoding), order(access), to, value);
@@ -128,7 +132,13 @@ impl<'a> Emitter<'a> {
         if access.ty != BasicType::Reference {
             return perform(self.m);
         }
-        snippets::with_store_barriers(self.m, &barriers, (slot, operands[operands.len() - 1].reg()), step.temps[0], perform);
+        snippets::with_store_barriers(
+            self.m,
+            &barriers,
+            (slot, operands[operands.len() - 1].reg()),
+            step.temps[0],
+            perform,
+        );
         if kind != Atomic::CompareAndSet {
             snippets::decode(self.m, &barriers, to, Load::Strong);
         }

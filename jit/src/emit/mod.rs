@@ -51,7 +51,8 @@ pub fn run(unit: &Unit, request: Request, allocation: &Allocation) -> (Code, Tab
 
     let nodes = || allocation.cfg.order.iter().flat_map(|&block| graph.contents(block)).map(|value| &graph[value]);
     let mut is_index = graph.nodes.side(false);
-    let widens = |op| matches!(op, Op::Phi | Op::Load(_) | Op::Store(_) | Op::Initialize(_) | Op::Switch(_) | Op::VectorLoop(_));
+    let widens =
+        |op| matches!(op, Op::Phi | Op::Load(_) | Op::Store(_) | Op::Initialize(_) | Op::Switch(_) | Op::VectorLoop(_));
     nodes().filter(|node| widens(node.op)).flat_map(|node| &node.args).for_each(|&arg| is_index[arg] = true);
     let calls = nodes().any(|node| node.op == Op::Call);
     let has_frame = request.osr_bci.is_some()
@@ -186,7 +187,8 @@ impl<'a> Emitter<'a> {
                 succs[falls]
             }
             Op::Switch(table) => {
-                let labels: Vec<Label> = self.graph.switches[table as usize].iter().map(|&n| succs[n as usize]).collect();
+                let labels: Vec<Label> =
+                    self.graph.switches[table as usize].iter().map(|&n| succs[n as usize]).collect();
                 return self.m.jump_table(step.args[0].reg(), &labels);
             }
             Op::Return => {
@@ -215,11 +217,19 @@ impl<'a> Emitter<'a> {
             Op::Guard(cond, _) => {
                 let entry = self.m.label();
                 self.branch_unless(cond, step, entry);
-                self.slow_paths.push(SlowPath { entry, back: None, call: RuntimeCall::Deoptimize, args: SmallVec::new(), step });
+                self.slow_paths.push(SlowPath {
+                    entry,
+                    back: None,
+                    call: RuntimeCall::Deoptimize,
+                    args: SmallVec::new(),
+                    step,
+                });
             }
             Op::Poll => self.with_slow_path(RuntimeCall::Poll, &[], step, snippets::poll),
             Op::Call | Op::Runtime(_) | Op::NewMultiArray | Op::Leaf(_) => self.call(step),
-            Op::Unary(_) | Op::Binary(_) | Op::Fma | Op::AddShifted(_) | Op::Compare(_) | Op::Select(_) => self.scalar(step),
+            Op::Unary(_) | Op::Binary(_) | Op::Fma | Op::AddShifted(_) | Op::Compare(_) | Op::Select(_) => {
+                self.scalar(step)
+            }
             _ => self.access(step),
         }
     }
@@ -262,7 +272,13 @@ impl<'a> Emitter<'a> {
     }
 
     /// Emits `quick`, which branches to its label if the runtime call must do the work instead.
-    fn with_slow_path(&mut self, call: RuntimeCall, args: &[Operand], step: &'a Instruction, quick: impl FnOnce(&mut dyn Masm, Label)) {
+    fn with_slow_path(
+        &mut self,
+        call: RuntimeCall,
+        args: &[Operand],
+        step: &'a Instruction,
+        quick: impl FnOnce(&mut dyn Masm, Label),
+    ) {
         let entry = self.m.label();
         quick(self.m, entry);
         let back = Some(self.m.here());

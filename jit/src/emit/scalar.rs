@@ -104,13 +104,19 @@ impl Emitter<'_> {
             Op::Binary(BinaryOp::Xor) if self.graph.as_constant(node.args[1]) == Some(-1) => {
                 self.m.unary(Unary::Not, width(ty), to.reg(), args[0].reg());
             }
-            Op::Binary(op) => self.m.binary(integer_binary(op), width(ty), to.reg(), args[0].reg(), self.operand(args[1])),
+            Op::Binary(op) => {
+                self.m.binary(integer_binary(op), width(ty), to.reg(), args[0].reg(), self.operand(args[1]))
+            }
             Op::Fma => self.m.fma(precision(ty), to.freg(), args[0].freg(), args[1].freg(), args[2].freg()),
-            Op::AddShifted(shift) => self.m.shifted(Binary::Add, width(ty), to.reg(), args[0].reg(), args[1].reg(), shift),
+            Op::AddShifted(shift) => {
+                self.m.shifted(Binary::Add, width(ty), to.reg(), args[0].reg(), args[1].reg(), shift)
+            }
             Op::Compare(unordered) if from.is_float() => {
                 self.m.fcompare(precision(from), to.reg(), args[0].freg(), args[1].freg(), unordered.into());
             }
-            Op::Compare(_) => self.m.binary(Binary::Compare, width(from), to.reg(), args[0].reg(), self.operand(args[1])),
+            Op::Compare(_) => {
+                self.m.binary(Binary::Compare, width(from), to.reg(), args[0].reg(), self.operand(args[1]))
+            }
             Op::Select(cond) => self.select(cond, step),
             op => unreachable!("{op:?} is not arithmetic"),
         }
@@ -120,7 +126,8 @@ impl Emitter<'_> {
         let node = &self.graph[step.value];
         let (ty, to, yes, no) = (node.ty, step.target(), step.args[2], step.args[3]);
         if cond.is_subtype_test() {
-            let (done, [if_subtype, otherwise]) = (self.m.label(), if cond == Cond::Subtype { [yes, no] } else { [no, yes] });
+            let (done, [if_subtype, otherwise]) =
+                (self.m.label(), if cond == Cond::Subtype { [yes, no] } else { [no, yes] });
             self.copy(to, otherwise, ty);
             self.branch_unless(Cond::Subtype, step, done);
             self.copy(to, if_subtype, ty);

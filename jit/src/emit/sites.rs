@@ -50,7 +50,8 @@ impl Sites {
     /// Sites are added in the order of their addresses.
     pub fn add(&mut self, graph: &Graph, step: &Instruction, returned: Label, pad: Option<Label>) {
         let node = &graph[step.value];
-        let (scopes, objects, references) = (self.tables.scopes.len(), self.tables.objects.len(), self.tables.references.len());
+        let (scopes, objects, references) =
+            (self.tables.scopes.len(), self.tables.objects.len(), self.tables.references.len());
         let removed = &graph.states[node.state].objects[..];
         let mut places = step.state.iter();
         let mut add_slot = |this: &mut Sites, index: u32, ty| {

@@ -104,7 +104,8 @@ impl Lowering<'_> {
         while args.len() == 2 + extra {
             let index = &self.graph[args[1]];
             let constant = self.graph.as_constant(index.args.get(1).copied().unwrap_or(args[1]));
-            let moved = |k: i64| i32::try_from(k.checked_mul(1 << access.scale)?.checked_add(access.offset.into())?).ok();
+            let moved =
+                |k: i64| i32::try_from(k.checked_mul(1 << access.scale)?.checked_add(access.offset.into())?).ok();
             match (index.op, constant, constant.and_then(moved)) {
                 (Op::Const(_), _, Some(offset)) => {
                     access = Access { offset, scale: 0, ..access };
@@ -143,7 +144,8 @@ impl Lowering<'_> {
             }
             written => *written = None,
         }
-        self.graph[value].op = if is_young && access.order == Order::Plain { Op::Initialize(access) } else { Op::Store(access) };
+        self.graph[value].op =
+            if is_young && access.order == Order::Plain { Op::Initialize(access) } else { Op::Store(access) };
         true
     }
 }

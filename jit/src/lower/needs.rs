@@ -51,12 +51,16 @@ pub fn needs(unit: &Unit, value: Value) -> Needs {
     let (graph, target) = (&unit.graph, unit.target);
     let (node, registers) = (&graph[value], target.registers());
     let args = &node.args[..];
-    let result_of = |ty: Type| if ty.is_float() { Place::Float(registers.float_result) } else { Place::Integer(registers.result) };
+    let result_of =
+        |ty: Type| if ty.is_float() { Place::Float(registers.float_result) } else { Place::Integer(registers.result) };
     let plain = |uses: SmallVec<[Use; 4]>| Needs { uses, ..Needs::default() };
     let in_registers = || plain(smallvec![Register; args.len()]);
     let floats = |args: &[Value]| args.iter().map(|&arg| graph[arg].ty.is_float()).collect::<SmallVec<[bool; 8]>>();
     let call = |first: Option<Use>, arguments: Arguments| Needs {
-        uses: first.into_iter().chain(arguments.locations.iter().map(|&at| Fixed(place_of(at, Place::Outgoing)))).collect(),
+        uses: first
+            .into_iter()
+            .chain(arguments.locations.iter().map(|&at| Fixed(place_of(at, Place::Outgoing))))
+            .collect(),
         result: Some(result_of(node.ty)),
         clobbers: Clobbers::All,
         stack_words: arguments.stack_words,
@@ -71,9 +75,14 @@ pub fn needs(unit: &Unit, value: Value) -> Needs {
             let choice = if node.ty.is_float() { Register } else { Any };
             let mut needs = plain(smallvec![choice; args.len()]);
             let is_known = graph.as_constant(args[1]).is_some();
-            needs.uses[0] = if is_known && !graph[args[0]].ty.is_float() && !cond.is_subtype_test() { Any } else { Register };
+            needs.uses[0] =
+                if is_known && !graph[args[0]].ty.is_float() && !cond.is_subtype_test() { Any } else { Register };
             needs.uses[1] = if cond.is_subtype_test() && !is_known { Register } else { Any };
-            Needs { temps: cond.is_subtype_test().into(), result_is_apart: cond.is_subtype_test() && args.len() == 4, ..needs }
+            Needs {
+                temps: cond.is_subtype_test().into(),
+                result_is_apart: cond.is_subtype_test() && args.len() == 4,
+                ..needs
+            }
         }
         Op::InterfaceTable(_) => Needs { result_is_apart: true, ..in_registers() },
         Op::Load(access) => Needs { temps: through_integer(access).into(), ..in_registers() },
@@ -92,7 +101,9 @@ pub fn needs(unit: &Unit, value: Value) -> Needs {
             };
             Needs { temps, result_is_apart: true, ..in_registers() }
         }
-        Op::New { .. } | Op::NewArray { .. } => Needs { temps: 1, result_is_apart: true, ..plain(smallvec![Any; args.len()]) },
+        Op::New { .. } | Op::NewArray { .. } => {
+            Needs { temps: 1, result_is_apart: true, ..plain(smallvec![Any; args.len()]) }
+        }
         Op::Lock | Op::Unlock => Needs { temps: 2, ..in_registers() },
         Op::KeepAlive => plain(smallvec![Any]),
         Op::Call => call(Some(Fixed(Place::Integer(registers.method))), target.java_arguments(floats(&args[1..]))),

@@ -64,7 +64,8 @@ fn place(graph: &Graph, value: Value) -> Option<(i32, Access)> {
     };
     let index = address.get(1).map_or(Some(0), |&index| graph.as_constant(index))?;
     let is_typed = access.alias != Alias::ANY && access.alias != Alias::IMMUTABLE;
-    (is_typed && (0..LONGEST_ARRAY).contains(&index)).then(|| (access.offset + ((index as i32) << access.scale), access))
+    (is_typed && (0..LONGEST_ARRAY).contains(&index))
+        .then(|| (access.offset + ((index as i32) << access.scale), access))
 }
 
 /// The objects that do not escape, and for each of their fields its object and type.
@@ -227,8 +228,14 @@ impl Replacer<'_> {
         self.graph.for_each_state_use(value, |name| {
             if let Some(object) = self.objects.get(&name).filter(|_| added.iter().all(|other| other.name != name)) {
                 let field = |&(offset, ty, index): &_| VirtualField { offset, ty, value: self.fields[index] };
-                let fields = object.fields.iter().map(field).filter(|field| self.graph.as_constant(field.value) != Some(0));
-                added.push(VirtualObject { name, class: object.class, length: object.length, fields: fields.collect() });
+                let fields =
+                    object.fields.iter().map(field).filter(|field| self.graph.as_constant(field.value) != Some(0));
+                added.push(VirtualObject {
+                    name,
+                    class: object.class,
+                    length: object.length,
+                    fields: fields.collect(),
+                });
             }
         });
         if !added.is_empty() {

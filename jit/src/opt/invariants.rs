@@ -30,7 +30,11 @@ impl Entry {
     pub fn of(graph: &Graph, runtime: &dyn Runtime, of: &Loop, reason: Reason) -> Option<Entry> {
         let state = graph[of.entry(graph)?].state;
         let trap = Trap { reason, bci: graph.states[state].bci as u16 };
-        (!runtime.has_trapped(graph.states[state].method, trap)).then(|| Entry { block: of.preheader(graph), state, trap })
+        (!runtime.has_trapped(graph.states[state].method, trap)).then(|| Entry {
+            block: of.preheader(graph),
+            state,
+            trap,
+        })
     }
 
     pub fn guard(&self, graph: &mut Graph, cond: Cond, a: Value, b: Value) {

@@ -63,7 +63,8 @@ fn split(graph: &mut Graph, counted: &CountedLoop, poll: Value) {
     let poll = graph.copy_node(poll, &rename);
     graph.place(outer, poll);
 
-    let [start, wide_limit] = [rename(counter), limit].map(|value| graph.append(outer, Op::Unary(UnaryOp::Convert), Type::I64, &[value]));
+    let [start, wide_limit] =
+        [rename(counter), limit].map(|value| graph.append(outer, Op::Unary(UnaryOp::Convert), Type::I64, &[value]));
     let step = graph.long(STRIP * i64::from(stride));
     let end = graph.append(outer, Op::Binary(BinaryOp::Add), Type::I64, &[start, step]);
     let nearer = if stride > 0 { BinaryOp::Min } else { BinaryOp::Max };

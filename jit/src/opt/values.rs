@@ -175,7 +175,8 @@ impl Numbering<'_> {
             },
             Op::Switch(table) => {
                 let graph = &self.e.graph;
-                let entry = graph.as_constant(args[0]).and_then(|index| graph.switches[table as usize].get(index as usize));
+                let entry =
+                    graph.as_constant(args[0]).and_then(|index| graph.switches[table as usize].get(index as usize));
                 let Some(&entry) = entry else { return };
                 entry as usize
             }

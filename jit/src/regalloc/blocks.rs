@@ -38,7 +38,8 @@ impl Scan<'_> {
 
     fn begin_merge(&mut self, block: Block) {
         let (preds, frequency) = (&self.graph[block].preds, &self.cfg.frequency);
-        let main = *preds.iter().max_by(|a, b| frequency[**a].total_cmp(&frequency[**b])).expect("a merge has predecessors");
+        let main =
+            *preds.iter().max_by(|a, b| frequency[**a].total_cmp(&frequency[**b])).expect("a merge has predecessors");
         self.inherit(main);
         for &pred in preds.iter().filter(|&&pred| pred != main && frequency[pred] >= SIGNIFICANT * frequency[main]) {
             for register in members(self.now.stored) {

@@ -58,7 +58,8 @@ impl Checker<'_> {
     fn step(&mut self, step: &Step) {
         match *step {
             Step::Move { to, from, .. } => {
-                let mut values: Vec<Value> = self.contents.iter().filter(|pair| pair.0 == from).map(|pair| pair.1).collect();
+                let mut values: Vec<Value> =
+                    self.contents.iter().filter(|pair| pair.0 == from).map(|pair| pair.1).collect();
                 if let Place::Constant(value) = from {
                     values.push(value);
                 }
@@ -84,14 +85,17 @@ impl Checker<'_> {
             self.contents.retain(|pair| Some(pair.0) != step.result);
             for &place in &step.references {
                 if !self.contents.iter().any(|pair| pair.0 == place && graph[pair.1].ty == Type::Ref) {
-                    self.problem.get_or_insert_with(|| format!("{:?} maps {place:?}, which holds no reference", node.op));
+                    self.problem
+                        .get_or_insert_with(|| format!("{:?} maps {place:?}, which holds no reference", node.op));
                 }
             }
             if node.op.may_safepoint() {
                 self.contents.retain(|pair| graph[pair.1].ty != Type::Ref || step.references.contains(&pair.0));
             }
             let mut places = step.state.iter();
-            graph.for_each_state_use(step.value, |value| self.expect(*places.next().expect("a place"), value, step.value));
+            graph.for_each_state_use(step.value, |value| {
+                self.expect(*places.next().expect("a place"), value, step.value)
+            });
         }
         if let Some(result) = step.result {
             self.contents.retain(|pair| pair.0 != result && pair.1 != step.value);

@@ -132,7 +132,9 @@ impl Scan<'_> {
         let mut weights = graph.nodes.side(0.0);
         for &block in &cfg.order {
             phi_inputs(graph, block).for_each(|(phi, input)| self.feeds[input] = phi);
-            for value in graph.contents(block).filter(|&v| graph[v].op.clobbers_registers() || graph[v].op == Op::Return) {
+            for value in
+                graph.contents(block).filter(|&v| graph[v].op.clobbers_registers() || graph[v].op == Op::Return)
+            {
                 for (&arg, wanted) in graph[value].args.iter().zip(self.needs(value).uses) {
                     if let Use::Fixed(place) = wanted
                         && let Some(register) = place.register()
@@ -259,7 +261,8 @@ impl Scan<'_> {
     /// A register that is not in use, if there is one. It leaves alone those that the loop's next trip will want.
     pub fn free_register(&self, class: usize, wishes: impl IntoIterator<Item = Register>) -> Option<Register> {
         let taken = self.now.occupied | self.pinned;
-        let header = self.cfg.loop_of[self.block].and_then(|index| self.at_start[self.cfg.loops[index].header].as_ref());
+        let header =
+            self.cfg.loop_of[self.block].and_then(|index| self.at_start[self.cfg.loops[index].header].as_ref());
         let wanted = taken | header.map_or(0, |holdings| holdings.occupied);
         let first = |taken: u64| self.classes[class].iter().copied().find(|&register| taken >> register & 1 == 0);
         let fits = |&register: &Register| taken >> register & 1 == 0 && usize::from(register >= FIRST_FLOAT) == class;
@@ -270,7 +273,8 @@ impl Scan<'_> {
     fn take_register(&mut self, class: usize, wishes: SmallVec<[Register; 6]>) -> Register {
         let register = self.free_register(class, wishes).unwrap_or_else(|| {
             let candidates = self.classes[class].iter().copied().filter(|&register| self.pinned >> register & 1 == 0);
-            let cost = |&register: &Register| (self.next_use(self.now.values[register]), self.now.stored >> register & 1);
+            let cost =
+                |&register: &Register| (self.next_use(self.now.values[register]), self.now.stored >> register & 1);
             let victim = candidates.max_by_key(cost).expect("no instruction needs every register");
             self.evict(victim);
             victim

@@ -94,7 +94,8 @@ fn against_constant(e: &mut Editor, cond: Cond, a: Value, k: i64) -> Option<Deci
             let class = ClassId(k as u32);
             let bound = e.ref_type(args[0]);
             let possible = k > 0 && e.runtime.is_subtype(class, bound.class?);
-            (bound.exact || !possible).then(|| Decision::Known((bound.exact_class() == Some(class)) == (cond == Cond::Eq)))
+            (bound.exact || !possible)
+                .then(|| Decision::Known((bound.exact_class() == Some(class)) == (cond == Cond::Eq)))
         }
         _ => None,
     }
@@ -121,7 +122,9 @@ fn same_class(e: &mut Editor, cond: Cond, a: Value, b: Value) -> Option<Decision
 /// Compares ints rather than the longs made of them.
 fn narrowed(e: &mut Editor, cond: Cond, a: Value, b: Value) -> Option<Decision> {
     let mut narrow = |value: Value| match (e.graph[value].op, e.graph[value].ty) {
-        (Op::Unary(UnaryOp::Convert), Type::I64) => Some(e.graph[value].args[0]).filter(|&x| e.graph[x].ty == Type::I32),
+        (Op::Unary(UnaryOp::Convert), Type::I64) => {
+            Some(e.graph[value].args[0]).filter(|&x| e.graph[x].ty == Type::I32)
+        }
         (Op::Const(bits), Type::I64) => i32::try_from(bits).ok().map(|bits| e.graph.int(bits)),
         _ => None,
     };
