@@ -29,6 +29,15 @@ pub struct Options {
     pub pass_limit: Option<usize>,
     /// Optional passes to leave out.
     pub disabled: Vec<String>,
+    pub stress: Option<Stress>,
+}
+
+/// Deoptimization at random places.
+#[derive(Clone, Copy, Debug)]
+pub struct Stress {
+    pub seed: u64,
+    /// The address of a 32-bit word for the code to count in.
+    pub counter: u32,
 }
 
 /// What a compilation tells of itself.
@@ -169,7 +178,7 @@ pub fn compile(
         ),
     };
     let mut unit = Unit { graph: Graph::default(), runtime, target, assumptions: Vec::new(), parameters, notes };
-    build::run(&mut unit, request, driver.allows("inline"))?;
+    build::run(&mut unit, request, driver.allows("inline"), options.stress)?;
     driver.finish("build", &mut unit);
     let mut reached = Vec::new();
     for pass in PASSES {

@@ -32,6 +32,8 @@ pub enum Reason {
     Predicate,
     /// An exception had to reach a handler or lock of the method. It is recorded at bci 0.
     Exception,
+    /// Nothing went wrong: the guard is there to test deoptimization.
+    Stress,
 }
 
 /// A reason, and a place in the innermost method of the frame state.
@@ -176,7 +178,6 @@ pub enum CallDispatch {
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub enum ClassUse {
     Test,
-    Catch,
     New,
     /// The class of its arrays.
     Array,
@@ -227,7 +228,7 @@ pub trait Runtime {
 
     fn method(&self, method: MethodId) -> Rc<MethodInfo<'_>>;
     /// The bytecode of a method that [`is_ready`](MethodInfo::is_ready).
-    fn flow(&self, method: MethodId) -> Rc<Flow<'_>>;
+    fn flow(&self, method: MethodId) -> &Flow<'_>;
     fn method_name(&self, method: MethodId) -> String;
     /// The declared class of an argument, or with `None` of the result, if the verifier vouches for it.
     fn declared_class(&self, method: MethodId, argument: Option<usize>) -> Option<ClassId>;

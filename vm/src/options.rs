@@ -92,6 +92,7 @@ pub struct Options {
     /// `-XX:CompileThresholdScaling`
     pub threshold_scale: Option<f64>,
     pub print_compilation: bool,
+    pub optimizer: crate::optimizer::Settings,
     pub use_avx: Option<u32>,
     pub use_sve: Option<u32>,
     pub max_vector_size: Option<u32>,

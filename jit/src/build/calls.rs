@@ -206,7 +206,7 @@ impl<'a> Builder<'a> {
             )?;
             self.inlined_bytes += info.code_bytes;
         }
-        let order = || BlockOrder::new(&self.runtime.flow(info.id), None).map(Rc::new);
+        let order = || BlockOrder::new(self.runtime.flow(info.id), None).map(Rc::new);
         self.orders.entry(info.id).or_insert_with(order).clone().ok_or("irreducible loop")
     }
 

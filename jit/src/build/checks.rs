@@ -9,9 +9,12 @@ use vela_classfile::BasicType;
 use super::Builder;
 use super::control::{Join, RARE};
 use crate::abi::{ClassHeader, ClassId, RuntimeCall};
-use crate::ir::{Access, Cond, Op, RefType, Resume, Type, Value};
+use crate::ir::{Access, BinaryOp, Cond, Op, Order, RefType, Resume, Type, Value};
 use crate::opt::fold::{Decision, decide};
 use crate::runtime::{KnownClass, Reason, TypeProfile};
+
+/// One in so many of the guards for stress fails. It is prime, so that it does not fall in step with a loop.
+const STRESS_PERIOD: i32 = 211;
 
 impl Builder<'_> {
     pub(super) fn reachable(&self) -> Option<()> {
@@ -42,6 +45,22 @@ impl Builder<'_> {
             }
         }
         self.reachable()
+    }
+
+    /// Before some instructions, chosen at random, adds a guard that fails now and then.
+    pub(super) fn stress(&mut self) {
+        let Some(stress) = &mut self.stress else { return };
+        stress.seed = stress.seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
+        let (random, address) = (stress.seed >> 32, stress.counter);
+        if random.is_multiple_of(16) {
+            let access = Access::immutable(BasicType::Int, 0).ordered(Order::Opaque);
+            let (address, period) = (self.int(address as i32), self.int(STRESS_PERIOD));
+            let count = self.e.append(Op::Load(access), Type::I32, &[address]);
+            let next = self.e.with_constant(BinaryOp::Add, count, 1);
+            self.e.append(Op::Store(access), Type::Void, &[address, next]);
+            let (phase, zero) = (self.e.binary(BinaryOp::Rem, next, period), self.int(0));
+            self.guard(Cond::Ne, phase, zero, Reason::Stress);
+        }
     }
 
     /// Throws by a runtime call unless the test holds.

@@ -146,7 +146,7 @@ impl<'a> Builder<'a> {
 
     /// Parses the innermost scope from its first step, and pops it.
     pub(super) fn parse_scope(&mut self) -> Option<Value> {
-        let (flow, order) = (self.scope().flow.clone(), self.scope().order.clone());
+        let (flow, order) = (self.scope().flow, self.scope().order.clone());
         let (Path(block, frequency), frame) = (self.suspend(), std::mem::take(&mut self.scope_mut().frame));
         self.scope_mut().arrivals[0].push(Arrival { block, frame, frequency });
         for (number, step) in order.steps.iter().enumerate() {
@@ -159,6 +159,7 @@ impl<'a> Builder<'a> {
             }
             for (bci, instruction) in flow.instructions(step.block) {
                 self.scope_mut().move_to(bci);
+                self.stress();
                 self.instruction(instruction);
                 if !self.is_reachable() {
                     break;
@@ -175,7 +176,7 @@ impl<'a> Builder<'a> {
     fn begin_step(&mut self, number: usize) -> bool {
         let scope = self.scope_mut();
         let mut arrivals = std::mem::take(&mut scope.arrivals[number]);
-        let (flow, block) = (scope.flow.clone(), scope.order.steps[number].block);
+        let (flow, block) = (scope.flow, scope.order.steps[number].block);
         scope.step = number;
         scope.move_to(flow.blocks[block].start);
         let paths: SmallVec<[Path; 4]> =

@@ -40,12 +40,12 @@ impl Builder<'_> {
     pub(super) fn dispatch(&mut self, exception: Value) {
         for index in (0..self.scopes.len()).rev() {
             let scope = &self.scopes[index];
-            let (info, flow, bci) = (scope.info.clone(), scope.flow.clone(), scope.bci);
+            let (info, flow, bci) = (scope.info.clone(), scope.flow, scope.bci);
             for handler in flow.code.handlers().filter(|handler| handler.covers(bci)) {
                 let uncaught = match handler.catch_type {
                     0 => Path(crate::ir::Block::NONE, 0.0),
                     catch_type => {
-                        let Some(class) = self.runtime.class_at(info.id, catch_type, ClassUse::Catch) else {
+                        let Some(class) = self.runtime.class_at(info.id, catch_type, ClassUse::Test) else {
                             return self.rethrow(exception, index + 1, true);
                         };
                         let (own, class) = (self.class_of(exception), self.e.graph.class(class));

@@ -28,7 +28,7 @@ use crate::compiled::Bailout;
 use crate::ir::{Access, Alias, Block, Graph, Op, Order, RefType, Type, Value};
 use crate::opt::clean;
 use crate::opt::editor::{Editor, Scoped};
-use crate::pipeline::{Request, Unit};
+use crate::pipeline::{Request, Stress, Unit};
 use crate::runtime::{Assumption, MethodInfo, Runtime};
 
 /// The most nodes that building may make before it gives up.
@@ -41,6 +41,7 @@ struct Builder<'a> {
     assumptions: Vec<Assumption>,
     notes: Option<String>,
     may_inline: bool,
+    stress: Option<Stress>,
     /// The method being parsed, after those into which it is inlined.
     scopes: Vec<Scope<'a>>,
     /// About how often the current block runs for each entry to the compiled code.
@@ -57,7 +58,7 @@ struct Builder<'a> {
     failure: Option<Bailout>,
 }
 
-pub fn run(unit: &mut Unit, request: Request, may_inline: bool) -> Result<(), Bailout> {
+pub fn run(unit: &mut Unit, request: Request, may_inline: bool, stress: Option<Stress>) -> Result<(), Bailout> {
     let runtime = unit.runtime;
     let mut builder = Builder {
         e: Editor::new(Graph::default(), runtime),
@@ -65,6 +66,7 @@ pub fn run(unit: &mut Unit, request: Request, may_inline: bool) -> Result<(), Ba
         assumptions: Vec::new(),
         notes: unit.notes.take(),
         may_inline,
+        stress,
         scopes: Vec::new(),
         frequency: 1.0,
         inlined_bytes: 0,
@@ -78,7 +80,7 @@ pub fn run(unit: &mut Unit, request: Request, may_inline: bool) -> Result<(), Ba
     let entry = builder.e.graph.new_block();
     builder.e.enter(entry);
     let info = runtime.method(request.method);
-    let order = BlockOrder::new(&runtime.flow(info.id), request.osr_bci).ok_or(Bailout("irreducible loop"))?;
+    let order = BlockOrder::new(runtime.flow(info.id), request.osr_bci).ok_or(Bailout("irreducible loop"))?;
     match request.osr_bci {
         None => builder.method_entry(info, Rc::new(order)),
         Some(bci) => builder.loop_entry(info, Rc::new(order), bci),

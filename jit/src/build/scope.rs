@@ -45,7 +45,7 @@ pub struct Header {
 
 pub struct Scope<'a> {
     pub info: Rc<MethodInfo<'a>>,
-    pub flow: Rc<Flow<'a>>,
+    pub flow: &'a Flow<'a>,
     pub order: Rc<BlockOrder>,
     pub frame: Frame,
     pub step: usize,
@@ -62,7 +62,7 @@ pub struct Scope<'a> {
 }
 
 impl<'a> Scope<'a> {
-    pub fn new(info: Rc<MethodInfo<'a>>, flow: Rc<Flow<'a>>, order: Rc<BlockOrder>, frame: Frame, rate: f32) -> Self {
+    pub fn new(info: Rc<MethodInfo<'a>>, flow: &'a Flow<'a>, order: Rc<BlockOrder>, frame: Frame, rate: f32) -> Self {
         Scope {
             arrivals: order.steps.iter().map(|_| Vec::new()).collect(),
             headers: order.steps.iter().map(|_| None).collect(),

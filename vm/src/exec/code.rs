@@ -1,5 +1,8 @@
 //! The code cache, with an index that says in constant time whose code an address is in.
 
+use std::fs::File;
+use std::io::Write;
+use std::sync::LazyLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU32, AtomicUsize};
 
@@ -7,7 +10,7 @@ use vela_jit::masm::Code;
 
 use crate::memory::low;
 use crate::thread::safepoint;
-use crate::{Method, optimizer};
+use crate::{Method, optimizer, vm};
 
 const GRAIN: usize = Code::ALIGNMENT as usize;
 /// Compilers leave this much for stubs, without which a method cannot run at all.
@@ -68,9 +71,30 @@ fn index_entry(address: usize) -> &'static AtomicU32 {
 pub fn install(code: &Code, owner: Owner) -> Option<&'static Blob> {
     let start = place(code, low::CODE.end - STUB_RESERVE)?;
     let blob = low::leak(Blob { start, size: code.size(), owner });
+    list_for_perf(blob);
     // Release pairs with the acquire in `blob_at`.
     (start..=start + blob.size).step_by(GRAIN).for_each(|at| index_entry(at).store(low::address(blob), Release));
     Some(blob)
+}
+
+/// Names the code in the file where `perf` looks for it, if that was asked for.
+fn list_for_perf(blob: &Blob) {
+    static MAP: LazyLock<Option<File>> = LazyLock::new(|| {
+        let path = vm().options.optimizer.perf_map.then(|| format!("/tmp/perf-{}.map", std::process::id()))?;
+        let mut map = File::create(&path).unwrap_or_else(|error| crate::fatal(format_args!("{path}: {error}")));
+        let generator = &vm().shared.generator;
+        for (name, code) in [("interpreter", &generator.interpreter.code), ("stubs", &generator.stubs.code)] {
+            let _ = writeln!(map, "{:x} {:x} {name}", code.start, code.len());
+        }
+        Some(map)
+    });
+    if let Some(mut map) = MAP.as_ref() {
+        let (tier, method) = match &blob.owner {
+            Owner::Baseline(baseline) => ("baseline", baseline.method),
+            Owner::Optimized(installed) => ("optimized", installed.method),
+        };
+        let _ = map.write_all(format!("{:x} {:x} {tier} {method}\n", blob.start, blob.size).as_bytes());
+    }
 }
 
 pub fn blob_at(pc: usize) -> Option<&'static Blob> {

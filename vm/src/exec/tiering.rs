@@ -5,6 +5,8 @@
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicI32, AtomicU32};
 
+use vela_classfile::Constant;
+use vela_classfile::bytecode::{self, Instruction, InvokeKind};
 use vela_jit::abi::{ClassHeader, ClassId, MethodHeader, MethodId};
 use vela_jit::profile::Profile;
 use vela_jit::stubs::{self, Intrinsic};
@@ -14,7 +16,8 @@ use super::code::{self, Baseline, Blob, Owner};
 use super::frame::{Frame, FrameKind};
 use super::{array_copy, native};
 use crate::class::Role;
-use crate::link::invoke::Linker;
+use crate::link::invoke::{Linker, polymorphic};
+use crate::link::site;
 use crate::memory::low;
 use crate::options::{Mode, Tier};
 use crate::{Class, Handle, Method, Mutator, Throws, library, optimizer, throw, vm};
@@ -29,6 +32,7 @@ const INTERPRETED: Budget = Budget { entries: 60, loops: 400 };
 const PROFILED: Budget = Budget { entries: 3_000, loops: 30_000 };
 /// While the optimizer is at work, or once the method has optimized code for its other callers.
 const WAITING: Budget = Budget { entries: 2_000, loops: 2_000 };
+const AT_ONCE: Budget = Budget { entries: 10, loops: 1_000 };
 const UNLIMITED: Budget = Budget { entries: i32::MAX, loops: i32::MAX };
 /// A method that has been entered less often than this owes its heat to a loop that is still running.
 const FEW_ENTRIES: u32 = 50;
@@ -113,9 +117,11 @@ fn first_entry(t: &Mutator, method: &'static Method, frame: &Frame) -> Throws<us
     if method.is_native() {
         return Ok(native::entry(t, method)? as usize);
     }
-    method.body();
-    grant(method, &INTERPRETED, Tier::Baseline);
-    Ok(interpreter_entry(method))
+    // Deoptimization may have run the method before any call did.
+    if method.body().baseline.get().is_none() {
+        grant(method, &INTERPRETED, Tier::Baseline);
+    }
+    Ok(unoptimized_entry(method))
 }
 
 fn raise_abstract(t: &Mutator, method: &Method, frame: &Frame) -> crate::Thrown {
@@ -187,6 +193,40 @@ pub(crate) fn report(method: &Method, tier: Tier, remark: impl std::fmt::Display
         let (time, bytes) = (vm().started.elapsed().as_millis(), method.body().bytecode.len());
         let tier = if tier == Tier::Optimizer { "optimized" } else { "baseline" };
         println!("{}", format!("{time:8} {tier:9} {method} ({bytes} bytes) {remark}").trim_end());
+    }
+}
+
+/// Lets a method whose optimized code was retired add to its profile before it is compiled again.
+pub(crate) fn profile_again(method: &Method) {
+    grant(method, if vm().options.mode == Mode::Compile { &AT_ONCE } else { &WAITING }, Tier::Optimizer);
+}
+
+/// Resolves the instructions of a method that has not run, as far as that needs no loading and no Java code.
+pub(crate) fn resolve_loaded(t: &Mutator, method: &'static Method) {
+    let (holder, Some(code)) = (method.holder(), method.body().code) else { return };
+    let class = |index: u16| holder.loader.loaded(holder.pool().class_name(index));
+    let is_ready = |class: &'static Class| class.is_initialized() && class.all_interfaces().all(|it| it.is_linked());
+    for (bci, instruction) in bytecode::instructions(code.bytes, 0) {
+        use Instruction::*;
+        let is_quiet = match instruction {
+            Ldc(index) => matches!(holder.pool().get(index), Constant::String(_)),
+            CheckCast(index) | InstanceOf(index) | NewReferenceArray(index) => class(index).is_some(),
+            New(index) => class(index).is_some_and(is_ready),
+            Invoke(InvokeKind::Dynamic, _) => false,
+            GetStatic(index) | PutStatic(index) => class(holder.pool().member(index).class).is_some_and(|class| {
+                let member = holder.pool().member(index);
+                class.find_field(member.name, member.descriptor).is_some_and(|field| field.holder().is_initialized())
+            }),
+            GetField(index) | PutField(index) | Invoke(_, index) => {
+                let member = holder.pool().member(index);
+                class(member.class).is_some_and(|class| is_ready(class) && polymorphic(class, member.name).is_none())
+            }
+            _ => false,
+        };
+        if is_quiet {
+            // The instruction throws the same error if it is ever run.
+            t.scope(|t| site::resolve(t, method, bci).map_or_else(|thrown| _ = t.catch(thrown), drop));
+        }
     }
 }
 

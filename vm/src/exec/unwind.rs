@@ -29,8 +29,8 @@ pub(crate) fn unwind(t: &Mutator, thrown: Thrown) {
                 t.throw(exception);
                 return t.resume_at(frame.pc, frame.fp, frame::ENTRY_BYTES);
             }
-            FrameKind::Optimized(blob, installed) => {
-                if optimizer::unwind(t, &frame, blob, installed, &mut exception) {
+            FrameKind::Optimized(..) => {
+                if optimizer::unwind(t, &frame, &mut exception) {
                     return;
                 }
             }

@@ -1,55 +1,162 @@
-//! The VM's side of the optimizing compiler. No method is optimized yet, so no optimized frame exists.
+//! The VM's side of the optimizing compiler: what it may ask, its threads, its code, and leaving that code again.
+//!
+//! Optimized code is *retired* when new calls no longer enter it, as after a trap; its frames may go on. It is
+//! *abandoned* when an assumption fails: then each of its frames is deoptimized as soon as control returns to it.
 
-use crate::exec::code::Blob;
+mod deoptimize;
+mod dependencies;
+mod leaves;
+mod queue;
+mod settings;
+mod view;
+
+use std::cell::RefCell;
+use std::sync::atomic::Ordering::{Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU32};
+
+use parking_lot::Mutex;
+use vela_jit::abi::frame;
+use vela_jit::compiled::{Site, Source, Tables};
+use vela_jit::runtime::{Reason, Trap};
+
+pub(crate) use self::deoptimize::{deoptimize, diverted_return, unwind};
+pub(crate) use self::dependencies::class_linked;
+pub use self::dependencies::set_call_site_target;
+pub(crate) use self::queue::request;
+pub use self::settings::Settings;
+use crate::exec::code::{Blob, Owner};
 use crate::exec::frame::{Activation, Frame};
-use crate::{Class, Handle, Method, Mutator, Throws};
+use crate::exec::tiering;
+use crate::options::Tier;
+use crate::{Method, Mutator};
+
+/// Once so many of a method's branches have gone a new way, its profile is not trusted for the others.
+const MOST_UNREACHED: usize = 6;
 
 /// What the optimizer keeps for each method that has run.
 #[derive(Default)]
-pub struct MethodState {}
+pub struct MethodState {
+    /// The code that is not retired, with the loop head at which each is entered.
+    code: Mutex<Vec<(Option<u32>, Optimized)>>,
+    traps: Mutex<Vec<Trap>>,
+    compilations: AtomicU32,
+    /// Whether the compiler has given up on it.
+    is_refused: AtomicBool,
+}
 
-/// The tables of one piece of optimized code.
-pub enum Installed {}
-
-impl Installed {
-    /// The methods that run at the return address `offset`, innermost first.
-    pub(crate) fn activations(&self, _offset: usize) -> impl Iterator<Item = Activation> {
-        std::iter::empty()
+impl MethodState {
+    fn code_at(&self, loop_head: Option<u32>) -> Option<Optimized> {
+        self.code.lock().iter().find(|entry| entry.0 == loop_head).map(|entry| entry.1)
     }
 
-    pub(crate) fn for_each_reference(&self, _frame: &Frame, _offset: usize, _visit: impl FnMut(*mut usize)) {}
+    fn has_trapped(&self, trap: Trap) -> bool {
+        let traps = self.traps.lock();
+        let unreached = || traps.iter().filter(|other| other.reason == Reason::Unreached).count();
+        traps.contains(&trap) || trap.reason == Reason::Unreached && unreached() >= MOST_UNREACHED
+    }
+
+    /// Returns whether it is new.
+    fn record(&self, trap: Trap) -> bool {
+        let mut traps = self.traps.lock();
+        let is_new = !traps.contains(&trap);
+        traps.extend(is_new.then_some(trap));
+        is_new
+    }
 }
 
-/// Called when `class` is in its supertypes' `subtypes`, before it can have instances. Threads may race to call it.
-pub(crate) fn class_linked(_: &Mutator, _class: &'static Class) {}
-
-/// Sets a call site's target.
-pub fn set_call_site_target(t: &Mutator, site: Handle, target: Option<Handle>) {
-    site.set_reference(t, site.class(t).offset_of("target"), target);
-    std::sync::atomic::fence(std::sync::atomic::Ordering::SeqCst);
+/// The tables of one piece of optimized code.
+pub struct Installed {
+    pub method: &'static Method,
+    tables: Tables,
+    /// Changes only while the world is stopped.
+    is_abandoned: AtomicBool,
+    /// How many exceptions have had to deoptimize its frames.
+    exceptions: AtomicU32,
 }
 
-/// Asks for a method, or its loop at a bci, to be compiled. It is asked again and again while the method stays hot.
-pub(crate) fn request(_: &Mutator, _method: &'static Method, _loop_head: Option<u32>) {}
+impl Installed {
+    fn site(&self, offset: usize) -> &Site {
+        self.tables.site_at(offset as u32).unwrap_or_else(|| panic!("{} has no site at {offset:#x}", self.method))
+    }
+
+    /// The methods that run at the return address `offset`, innermost first.
+    pub(crate) fn activations(&self, offset: usize) -> impl Iterator<Item = Activation> {
+        let scopes = self.site(offset).scopes.of(&self.tables.scopes);
+        scopes.iter().map(|scope| Activation { method: Method::from_id(scope.method), bci: scope.bci.into() })
+    }
+
+    pub(crate) fn for_each_reference(&self, frame: &Frame, offset: usize, visit: impl FnMut(*mut usize)) {
+        let sources = self.site(offset).references.of(&self.tables.references);
+        sources.iter().map(|&source| word_of(frame, source)).for_each(visit);
+    }
+}
+
+/// The word that holds a value of an optimized frame, in that frame or in the `Saving` frame below it.
+fn word_of(frame: &Frame, source: Source) -> *mut usize {
+    let saved = |offset: i32| frame.callee_fp.wrapping_add_signed(offset as isize) as *mut usize;
+    match source {
+        Source::Stack(words) => frame.slot(-8 * i32::from(words)),
+        Source::Integer(register) => saved(frame::saved_integer(register.0)),
+        Source::Float(register) => saved(frame::saved_float(register.0)),
+        _ => unreachable!("{source:?} is not in a frame"),
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Optimized {
+    blob: &'static Blob,
+    installed: &'static Installed,
+}
+
+impl Optimized {
+    fn of(blob: &'static Blob) -> Optimized {
+        let Owner::Optimized(installed) = &blob.owner else { panic!("not optimized code") };
+        Optimized { blob, installed }
+    }
+
+    fn is_abandoned(self) -> bool {
+        self.installed.is_abandoned.load(Relaxed)
+    }
+
+    /// Sends calls, or frames at a loop head, to this code.
+    fn activate(self, loop_head: Option<u32>) {
+        let method = self.installed.method;
+        let mut code = method.body().optimizer.code.lock();
+        code.push((loop_head, self));
+        if loop_head.is_none() {
+            // Release publishes the code to callers, who depend on the address that they load.
+            method.header.entry.store(self.blob.start, Release);
+        }
+    }
+
+    /// Sends them back to the lower tiers, which will ask for new code if the method stays hot.
+    fn retire(self, why: impl std::fmt::Display) {
+        let method = self.installed.method;
+        let mut code = method.body().optimizer.code.lock();
+        let Some(index) = code.iter().position(|entry| entry.1.blob.start == self.blob.start) else { return };
+        if code.swap_remove(index).0.is_none() {
+            method.header.entry.store(tiering::unoptimized_entry(method), Release);
+        }
+        drop(code);
+        tiering::profile_again(method);
+        tiering::report(method, Tier::Optimizer, format_args!("retired: {why}"));
+    }
+}
+
+thread_local! {
+    /// The words of a frame on their way to another tier. Generated code takes them before anything else runs.
+    static TRANSFER: RefCell<Vec<usize>> = const { RefCell::new(Vec::new()) };
+}
 
 /// Moves a baseline frame at a loop head into optimized code, if there is some.
-pub(crate) fn enter_loop(_: &Mutator, _frame: &Frame, _bci: u32) {}
-
-/// Handles an exception in an optimized frame and says so, or leaves it to the caller.
-pub(crate) fn unwind<'t>(
-    _: &'t Mutator,
-    _: &Frame,
-    _: &'static Blob,
-    installed: &Installed,
-    _: &mut Handle<'t>,
-) -> bool {
-    match *installed {}
-}
-
-pub(crate) fn deoptimize(_: &Mutator, _frame: &Frame) -> Throws<()> {
-    unreachable!("only optimized code deoptimizes")
-}
-
-pub(crate) fn diverted_return(_: &Mutator, _frame: &Frame) -> Throws<()> {
-    unreachable!("only optimized code is invalidated")
+pub(crate) fn enter_loop(t: &Mutator, frame: &Frame, bci: u32) {
+    let method = frame.method();
+    let Some(code) = method.body().optimizer.code_at(Some(bci)) else { return };
+    let slots = method.header.max_locals + method.flow().state_at(bci).stack.len() as u32;
+    TRANSFER.with_borrow_mut(|words| {
+        words.clear();
+        words.extend((0..slots).map(frame::slot).chain([frame::LOCK]).map(|offset| frame.word(offset)));
+        t.state.resume.value.set(words.as_ptr() as u64);
+    });
+    t.resume_at(code.blob.start, frame.fp, code.installed.tables.frame_bytes);
 }

@@ -4,6 +4,7 @@ use vela_gc::Collector;
 
 use super::command::{Action, Command, Main, Outcome, number, paths, size};
 use super::{Mode, Tier, Verify};
+use crate::optimizer::Settings;
 
 /// How an option is spelled.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -178,6 +179,26 @@ const COMPILERS: &[Spec] = options! { c, v;
     "-XX:CompileThresholdScaling=" Joined("FACTOR"), "scale how hot a method must be to move up" =>
         c.options.threshold_scale = Some(number(v)?);
     "PrintCompilation" Switch, "print a line for each compilation" => c.options.print_compilation = v == "+";
+    "-XX:CICompilerCount=" Joined("COUNT"), "the most threads that optimize" =>
+        c.options.optimizer.threads = Some(number(v)?);
+    "CITime" Switch, "add the time of each pass to those lines" => c.options.optimizer.times = v == "+";
+    "-XX:PrintIR=" Joined("TEXT"), "print the IR after each pass, for methods whose Class::name contains TEXT" =>
+        c.options.optimizer.dump = Some(v.into());
+    "VerifyIR" Switch, "check the IR after each pass, and the register allocation" =>
+        c.options.optimizer.verify = v == "+";
+    "-XX:OptimizeOnly=" Joined("TEXT"), "optimize only methods whose Class::name contains TEXT" =>
+        c.options.optimizer.only = Some(v.into());
+    "-XX:DisablePass=" Joined("NAME"), "leave out an optional step of the optimizer" => {
+        Settings::is_optional_step(v).then_some(()).ok_or("an optional step, as listed in docs/optimizer.md")?;
+        c.options.optimizer.disabled.push(v.into())
+    };
+    "-XX:CompilationLimit=" Joined("COUNT"), "stop optimizing after so many compilations" =>
+        c.options.optimizer.compilation_limit = Some(number(v)?);
+    "-XX:PassLimit=" Joined("COUNT"), "run only so many optional steps in the last of them, or in all with no limit" =>
+        c.options.optimizer.pass_limit = Some(number(v)?);
+    "-XX:DeoptimizeRandomly=" Joined("SEED"), "make optimized code deoptimize at random places" =>
+        c.options.optimizer.random_deoptimization = Some(number(v)?);
+    "PerfMap" Switch, "name compiled code for perf, in /tmp/perf-PID.map" => c.options.optimizer.perf_map = v == "+";
     "-XX:UseAVX=" Joined("2|3"), "on x86-64, the highest AVX level" => c.options.use_avx = Some(number(v)?);
     "-XX:UseSVE=" Joined("0|1|2"), "on AArch64, the highest SVE level; 0 is NEON" => c.options.use_sve = Some(number(v)?);
     "-XX:MaxVectorSize=" Joined("BYTES"), "the longest vector; on SVE, every thread's vector length" =>
@@ -187,7 +208,7 @@ const COMPILERS: &[Spec] = options! { c, v;
 /// HotSpot's tuning hints, which mean nothing here and change no program's results. A name stands for `-XX:+Name`,
 /// `-XX:-Name` and `-XX:Name=value`; one that starts with `-` is the start of an option.
 pub(super) const HINTS: &str = "-server -client -Xshare: -Xnoclassgc -Xcheck:jni -Xdiag -Xlog:disable --illegal-access= \
-    AlwaysPreTouch AutoBoxCacheMax AutoCreateSharedArchive CICompilerCount ClassUnloading CompactStrings \
+    AlwaysPreTouch AutoBoxCacheMax AutoCreateSharedArchive ClassUnloading CompactStrings \
     CompileCommand CompileCommandFile CompileThreshold CompressedClassSpaceSize ConcGCThreads CreateCoredumpOnCrash \
     DoEscapeAnalysis EnableDynamicAgentLoading ErrorFile ExplicitGCInvokesConcurrent FreqInlineSize GCTimeRatio \
     HeapDumpPath InitialCodeCacheSize InitialRAMPercentage InlineSmallCode LoopUnrollLimit MaxGCPauseMillis \

@@ -1,0 +1,183 @@
+//! The compiler threads, and the queue from which they take the method that is asked for most.
+
+use std::sync::LazyLock;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
+
+use parking_lot::{Condvar, Mutex};
+use vela_jit::compiled::{Bailout, Compiled};
+use vela_jit::pipeline::{self, Log, Options, Request, Stress};
+use vela_jit::runtime::Assumption;
+
+use super::view::View;
+use super::{Installed, Optimized, dependencies};
+use crate::exec::code::{self, Owner};
+use crate::exec::tiering;
+use crate::memory::low;
+use crate::options::{Mode, Tier};
+use crate::{Method, Mutator, Thread, library, vm};
+
+/// After so many compilations of a method, branches that were never taken are compiled too; after more, none is made.
+const CAUTIOUS_AFTER: u32 = 8;
+const MOST_COMPILATIONS: u32 = 60;
+const STACK_BYTES: usize = 8 << 20;
+
+struct Task {
+    method: &'static Method,
+    loop_head: Option<u32>,
+    requests: u32,
+    is_running: bool,
+}
+
+struct Queue {
+    tasks: Vec<Task>,
+    threads: usize,
+}
+
+static QUEUE: Mutex<Queue> = Mutex::new(Queue { tasks: Vec::new(), threads: 0 });
+static ADDED: Condvar = Condvar::new();
+static FINISHED: Condvar = Condvar::new();
+
+impl Queue {
+    fn find(&self, method: &Method, loop_head: Option<u32>) -> Option<usize> {
+        self.tasks.iter().position(|task| task.method == method && task.loop_head == loop_head)
+    }
+
+    /// Starts another thread if there is work for one, and a processor to spare.
+    fn grow(&mut self) {
+        static MOST: LazyLock<usize> = LazyLock::new(|| {
+            let processors = std::thread::available_parallelism().map_or(1, usize::from);
+            vm().options.optimizer.threads.unwrap_or((processors / 2).min(8)).max(1)
+        });
+        if self.tasks.len() > 4 * self.threads && self.threads < *MOST {
+            let thread = std::thread::Builder::new().name("vela compiler".into()).stack_size(STACK_BYTES);
+            self.threads += usize::from(thread.spawn(serve).is_ok());
+        }
+    }
+}
+
+/// Asks for a method, or its loop at a bci, to be compiled. It is asked again and again while the method stays hot.
+pub(crate) fn request(t: &Mutator, method: &'static Method, loop_head: Option<u32>) {
+    let (options, state) = (&vm().options, &method.body().optimizer);
+    if state.is_refused.load(Relaxed) || state.code_at(loop_head).is_some() {
+        return;
+    }
+    if options.optimizer.only.as_ref().is_some_and(|part| !method.to_string().contains(part)) {
+        return state.is_refused.store(true, Relaxed);
+    }
+    if options.mode == Mode::Compile {
+        tiering::resolve_loaded(t, method);
+    }
+    let mut queue = QUEUE.lock();
+    match queue.find(method, loop_head) {
+        Some(index) => queue.tasks[index].requests += 1,
+        None => {
+            queue.tasks.push(Task { method, loop_head, requests: 1, is_running: false });
+            queue.grow();
+            ADDED.notify_one();
+        }
+    }
+    drop(queue);
+    if options.batch || options.mode == Mode::Compile {
+        t.blocking(|| {
+            FINISHED.wait_while(&mut QUEUE.lock(), |queue| queue.threads > 0 && queue.find(method, loop_head).is_some())
+        });
+    }
+}
+
+fn serve() {
+    let thread = Thread::attach().unwrap_or_else(|error| crate::fatal(format_args!("no compiler thread: {error}")));
+    thread.enter(|t| library().object.array_class(t).is_ok());
+    let mut queue = QUEUE.lock();
+    loop {
+        let waiting = queue.tasks.iter_mut().rev().filter(|task| !task.is_running);
+        let Some(task) = waiting.max_by_key(|task| task.requests) else {
+            ADDED.wait(&mut queue);
+            continue;
+        };
+        task.is_running = true;
+        let (method, loop_head) = (task.method, task.loop_head);
+        drop(queue);
+        if method.body().optimizer.code_at(loop_head).is_none() {
+            compile(thread, method, loop_head);
+        }
+        queue = QUEUE.lock();
+        let index = queue.find(method, loop_head).expect("a running task stays listed");
+        queue.tasks.remove(index);
+        FINISHED.notify_all();
+    }
+}
+
+/// The options of the `number`th compilation, unless that is past the limit.
+fn options(method: &Method, number: usize) -> Option<Options> {
+    static STRESS_COUNTER: LazyLock<u32> = LazyLock::new(|| low::address(low::leak(AtomicU32::new(0))));
+    let settings = &vm().options.optimizer;
+    let limit = settings.compilation_limit;
+    limit.is_none_or(|limit| number <= limit).then(|| Options {
+        verify: settings.verify || cfg!(debug_assertions),
+        dump: settings.dump.as_ref().is_some_and(|part| method.to_string().contains(part)),
+        pass_limit: settings.pass_limit.filter(|_| limit.is_none_or(|limit| number == limit)),
+        disabled: settings.disabled.clone(),
+        stress: settings
+            .random_deoptimization
+            .map(|seed| Stress { seed: seed ^ (number as u64) << 32, counter: *STRESS_COUNTER }),
+    })
+}
+
+fn compile(thread: &'static Thread, method: &'static Method, loop_head: Option<u32>) {
+    static COMPILATIONS: AtomicUsize = AtomicUsize::new(0);
+    let (state, number) = (&method.body().optimizer, COMPILATIONS.fetch_add(1, Relaxed) + 1);
+    let earlier = state.compilations.fetch_add(1, Relaxed);
+    let Some(options) = options(method, number) else { return state.is_refused.store(true, Relaxed) };
+    let (view, mut log) = (View::new(thread, earlier >= CAUTIOUS_AFTER), Log::default());
+    let request = Request { method: method.id(), osr_bci: loop_head };
+    let result = match earlier < MOST_COMPILATIONS {
+        true => pipeline::compile(&view, &vm().target, request, &options, &mut log),
+        false => Err(Bailout("compiled too often")),
+    };
+    print!("{}", log.text);
+    let outcome = thread.enter(|t| {
+        let handles = t.state.handles_top.get();
+        let outcome = match result {
+            Ok(compiled) => install(t, view, method, loop_head, compiled),
+            Err(Bailout(reason)) => {
+                state.is_refused.store(true, Relaxed);
+                view.release(t, |_| false);
+                format!("refused: {reason}")
+            }
+        };
+        t.state.handles_top.set(handles);
+        outcome
+    });
+    let mut remark = format!("#{number}{} {outcome}", loop_head.map_or(String::new(), |bci| format!(" at loop {bci}")));
+    if let Some(step) = options.pass_limit.and_then(pipeline::step_name) {
+        remark += &format!(", up to {step}");
+    }
+    if vm().options.optimizer.times {
+        log.times.iter().for_each(|(name, time)| remark += &format!(" {name}={}us", time.as_micros()));
+    }
+    tiering::report(method, Tier::Optimizer, remark);
+}
+
+/// Returns what became of the code.
+fn install(t: &Mutator, view: View, method: &'static Method, loop_head: Option<u32>, compiled: Compiled) -> String {
+    let Compiled { code, tables, assumptions, mut roots } = compiled;
+    let installed = dependencies::install_if_valid(t, &assumptions, || {
+        let owner = Owner::Optimized(Installed {
+            method,
+            tables,
+            is_abandoned: AtomicBool::new(false),
+            exceptions: AtomicU32::new(0),
+        });
+        let blob = code::install(&code, owner);
+        method.body().optimizer.is_refused.store(blob.is_none(), Relaxed);
+        blob.map(Optimized::of).inspect(|code| code.activate(loop_head))
+    });
+    for assumption in assumptions {
+        if let Assumption::CallSiteTarget { site, target } = assumption {
+            roots.extend([site, target]);
+        }
+    }
+    view.release(t, |root| installed.is_some() && roots.contains(&root));
+    installed.map_or("discarded".into(), |code| format!("{} bytes of code", code.blob.size))
+}

@@ -1,0 +1,32 @@
+//! The optimizer's diagnostic options.
+
+use vela_jit::pipeline;
+
+#[derive(Clone, Debug, Default)]
+pub struct Settings {
+    /// Print the IR after each pass for methods whose `Class::name` contains this.
+    pub dump: Option<String>,
+    /// Optimize only methods whose `Class::name` contains this.
+    pub only: Option<String>,
+    pub verify: bool,
+    /// Optional passes to leave out.
+    pub disabled: Vec<String>,
+    /// Make only so many compilations.
+    pub compilation_limit: Option<usize>,
+    /// Run only so many optional steps in the last of those, or in all if there is no such limit.
+    pub pass_limit: Option<usize>,
+    /// The seed for deoptimizing at random places.
+    pub random_deoptimization: Option<u64>,
+    /// List code in `/tmp/perf-PID.map`.
+    pub perf_map: bool,
+    /// Add the time of each pass to the lines of `-XX:+PrintCompilation`.
+    pub times: bool,
+    pub threads: Option<usize>,
+}
+
+impl Settings {
+    /// Whether a name is that of a step that can be left out.
+    pub fn is_optional_step(name: &str) -> bool {
+        (1..).map_while(pipeline::step_name).any(|step| step == name)
+    }
+}
