@@ -62,7 +62,12 @@ pub fn start(t: &Mutator) -> Throws<()> {
 
     let groups = t.boot_class("java/lang/ThreadGroup")?;
     let arguments = [Value::NULL, t.construct(groups, "()V", &[])?.into(), t.new_string("main")?.into()];
-    let main = t.construct(groups, "(Ljava/lang/Void;Ljava/lang/ThreadGroup;Ljava/lang/String;)V", &arguments)?;
+    // The public constructor of older libraries needs a current thread, so they have another.
+    let private = "(Ljava/lang/Void;Ljava/lang/ThreadGroup;Ljava/lang/String;)V";
+    let main = match groups.declared_method("<init>", private) {
+        Some(_) => t.construct(groups, private, &arguments)?,
+        None => t.construct(groups, "(Ljava/lang/ThreadGroup;Ljava/lang/String;)V", &arguments[1..])?,
+    };
     t.become_java_thread(Some("main"), Some(main), false)?;
     CAN_THROW.store(true, Relaxed);
     exception::prepare(t)?;

@@ -1,5 +1,6 @@
 //! Native methods that no library of the JDK has, because a VM is expected to supply them.
 
+mod invoke;
 mod memory;
 
 use std::ops::ControlFlow::{Break, Continue};
@@ -26,6 +27,7 @@ pub fn find(method: &'static Method) -> Option<usize> {
             | "java/lang/invoke/MethodHandleNatives",
             "registerNatives",
         ) => address!(registered_already),
+        ("java/lang/invoke/MethodHandleNatives", _) => invoke::find(name)?,
         ("jdk/internal/misc/Unsafe", _) => memory::find(name)?,
         ("jdk/internal/misc/ScopedMemoryAccess", "closeScope0") => address!(close_scope),
         ("jdk/internal/perf/Perf", "createLong") => address!(create_counter),

@@ -14,6 +14,7 @@ pub mod member;
 mod module;
 pub mod object;
 mod signal;
+mod stack_walk;
 mod stdio;
 pub mod system;
 pub mod thread;

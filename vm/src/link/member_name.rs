@@ -159,3 +159,13 @@ pub fn expand(t: &Mutator, member: Handle) -> Throws<()> {
     }
     Ok(())
 }
+
+/// `MethodHandleNatives.getMemberVMInfo`: a field's offset and holder, or for a method an index that is negative unless
+/// calls select, and the member itself.
+pub fn describe<'t>(t: &'t Mutator, member: Handle<'t>) -> Throws<(i64, Handle<'t>)> {
+    let flags = member.get::<i32>(t, library::invoke(t)?.member_name.flags);
+    if flags & IS_FIELD != 0 {
+        return field(t, member).map(|field| (field.offset.into(), field.holder().mirror()));
+    }
+    Ok((if matches!(flags >> KIND_SHIFT & 15, INVOKE_VIRTUAL | INVOKE_INTERFACE) { 0 } else { -1 }, member))
+}

@@ -9,6 +9,8 @@ use crate::exec::frame::Activation;
 use crate::{Handle, Method, Mutator, Throws, library};
 
 const MAX_DEPTH: usize = 1024;
+/// Marks an entry that has hidden frames just above it.
+const UNDER_HIDDEN: u32 = 1 << 31;
 
 /// `Throwable.fillInStackTrace`.
 pub fn fill(t: &Mutator, throwable: Handle) -> Throws<()> {
@@ -16,14 +18,17 @@ pub fn fill(t: &Mutator, throwable: Handle) -> Throws<()> {
     let mut entries = Vec::with_capacity(32);
     // The frames that are making the throwable are left out.
     let mut skipped: &[&str] = &["fillInStackTrace", "<init>"];
+    let mut mark = 0;
     t.walk(|Activation { method, bci }| {
         if let Some(at) = skipped.iter().position(|&name| method.name() == name && class.is_subtype_of(method.holder()))
         {
             skipped = &skipped[at..];
         } else {
             skipped = &[];
-            if !method.is_hidden() {
-                entries.push(u64::from(method.id().0) << 32 | u64::from(bci));
+            if method.is_hidden() {
+                mark = UNDER_HIDDEN;
+            } else {
+                entries.push(u64::from(method.id().0) << 32 | u64::from(bci | std::mem::take(&mut mark)));
             }
         }
         if entries.len() < MAX_DEPTH { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
@@ -34,10 +39,18 @@ pub fn fill(t: &Mutator, throwable: Handle) -> Throws<()> {
     Ok(())
 }
 
+fn unpack(entry: u64) -> Activation {
+    Activation { method: Method::from_id(MethodId((entry >> 32) as u32)), bci: entry as u32 & !UNDER_HIDDEN }
+}
+
 /// The frames in a `backtrace`, innermost first.
 pub fn activations(t: &Mutator, backtrace: Handle) -> Vec<Activation> {
-    let unpack = |entry: u64| Activation { method: Method::from_id(MethodId((entry >> 32) as u32)), bci: entry as u32 };
     backtrace.to_vec(t).into_iter().map(unpack).collect()
+}
+
+/// Where the throwable was made, unless that was in a hidden frame.
+pub fn origin(t: &Mutator, backtrace: Handle) -> Option<Activation> {
+    backtrace.to_vec::<u64>(t).first().filter(|&&entry| entry as u32 & UNDER_HIDDEN == 0).map(|&entry| unpack(entry))
 }
 
 /// Fills in a `StackTraceElement`.

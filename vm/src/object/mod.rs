@@ -4,6 +4,7 @@ mod allocate;
 pub mod backtrace;
 pub mod exception;
 mod handle;
+pub mod null_message;
 pub mod string;
 mod value;
 

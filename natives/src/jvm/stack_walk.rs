@@ -1,0 +1,138 @@
+//! `StackWalker`. The library asks for frames in batches, while the call that began the walk is still under way.
+//!
+//! The entry points gained arguments in JDK 21 and changed again in 22, so they take plain words.
+
+use vela_jit::abi::MethodId;
+use vela_vm::class::Annotations;
+use vela_vm::exec::frame::Activation;
+use vela_vm::link::member_name;
+use vela_vm::object::backtrace;
+use vela_vm::{Class, Handle, Method, Mutator, Throws, Value, library, throw, vm};
+
+use crate::boundary::{Local, local};
+
+const CLASSES_ONLY: i32 = 0x2;
+const CALLER_CLASS: i32 = 0x4;
+const SHOW_HIDDEN: i32 = 0x20;
+const LIVE_FRAMES: i32 = 0x100;
+/// The field that holds a frame's class or method from JDK 22 on.
+const CLASS_OR_METHOD: &str = "classOrMemberName";
+
+/// The frames still to be handed over. Its address is the walk's anchor.
+type Cursor = std::vec::IntoIter<Activation>;
+
+/// Whether a batch's size counts the buffer's reserved elements, and a batch's result is its number of frames.
+fn counts_frames() -> bool {
+    vm().jdk.version >= 22
+}
+
+/// Fills `frames` from `start` on, and gives how many it filled.
+fn fill(t: &Mutator, cursor: &mut Cursor, mode: i32, size: i32, start: i32, frames: Handle) -> Throws<i32> {
+    let room = if counts_frames() { size - start } else { size };
+    let shown = cursor.filter(|frame| mode & (SHOW_HIDDEN | CALLER_CLASS) == SHOW_HIDDEN || !frame.method.is_hidden());
+    let batch: Vec<_> = shown.take(room as usize).collect();
+    if let Some(first) = batch.first().filter(|first| mode & CALLER_CLASS != 0 && is_sensitive(first.method)) {
+        let method = first.method.source_form();
+        throw!(
+            t,
+            UnsupportedOperationException,
+            "StackWalker::getCallerClass called from @CallerSensitive '{method}' method"
+        );
+    }
+    for (index, &activation) in (start as usize..).zip(&batch) {
+        t.scope(|t| match frames.element(t, index).filter(|frame| frame.class(t) != library().class.class) {
+            Some(frame) => describe(t, frame, activation, mode),
+            None => {
+                frames.set_element(t, index, activation.method.holder().mirror());
+                Ok(())
+            }
+        })?;
+    }
+    Ok(batch.len() as i32)
+}
+
+fn is_sensitive(method: &Method) -> bool {
+    method.annotations().has(Annotations::CALLER_SENSITIVE)
+}
+
+fn describe(t: &Mutator, frame: Handle, Activation { method, bci }: Activation, mode: i32) -> Throws<()> {
+    let (class, holder) = (frame.class(t), method.holder());
+    if mode & CLASSES_ONLY == 0 {
+        frame.set(t, class.offset_of("bci"), bci);
+    }
+    let Some(field) = class.field_named(CLASS_OR_METHOD) else {
+        let member = t.non_null(frame.reference(t, class.offset_of("memberName")))?;
+        for unknown in ["name", "type"] {
+            member.set_reference(t, member.class(t).offset_of(unknown), None);
+        }
+        return member_name::set_method(t, member, method, holder, true);
+    };
+    let hidden = if method.is_hidden() { member_name::HIDDEN_MEMBER } else { 0 };
+    let sensitive = if is_sensitive(method) { member_name::CALLER_SENSITIVE } else { 0 };
+    let flags = class.offset_of("flags");
+    frame.set(t, flags, frame.get::<i32>(t, flags) | i32::from(method.flags) | hidden | sensitive);
+    let mut named = holder.mirror();
+    if mode & CLASSES_ONLY == 0 {
+        let resolved = t.boot_class("java/lang/invoke/ResolvedMethodName")?;
+        named = t.new_instance(resolved)?;
+        named.set(t, resolved.offset_of("vmtarget"), method.id().0);
+        named.set_reference(t, resolved.offset_of("vmholder"), holder.mirror());
+    }
+    frame.set_reference(t, field.offset, named);
+    Ok(())
+}
+
+/// What [`describe`] put in a `StackFrameInfo`.
+fn activation_of(t: &Mutator, frame: Handle) -> Throws<Activation> {
+    let class = frame.class(t);
+    let field = class.field_named(CLASS_OR_METHOD).map_or_else(|| class.offset_of("memberName"), |field| field.offset);
+    let named = t.non_null(frame.reference(t, field))?;
+    let method = Method::from_id(MethodId(named.get(t, named.class(t).offset_of("vmtarget"))));
+    Ok(Activation { method, bci: frame.get(t, class.offset_of("bci")) })
+}
+
+fn is_walker(class: &'static Class) -> bool {
+    let names = ["java/lang/StackWalker", "java/lang/StackStreamFactory$AbstractStackWalker"];
+    class.chain().any(|class| class.loader.is_boot() && names.iter().any(|name| class.name == *name))
+}
+
+exports! {
+    fn JVM_CallStackWalk(t, walker: Handle, mode: i32, skip: i32, a: usize, b: usize, c: usize, d: usize, e: usize) -> Local {
+        let [size, start, frames] = if vm().jdk.version < 21 { [a, b, c] } else { [c, d, e] };
+        let (size, start, frames) = (size as i32, start as i32, t.non_null(local(t, frames))?);
+        if mode & LIVE_FRAMES != 0 {
+            throw!(t, UnsupportedOperationException, "Vela does not implement LiveStackFrame");
+        }
+        let below = t.activations().into_iter().skip_while(|frame| is_walker(frame.method.holder()));
+        let mut cursor: Cursor = below.skip(skip as usize).collect::<Vec<_>>().into_iter();
+        let count = fill(t, &mut cursor, mode, size, start, frames)?;
+        let anchor = Value::Long(&raw mut cursor as i64);
+        let batch = if counts_frames() { count } else { size };
+        let arguments = [anchor, skip.into(), batch.into(), start.into(), (start + count).into()];
+        t.call_virtual(walker, "doStackWalk", "(JIIII)Ljava/lang/Object;", &arguments)?.reference()
+    }
+
+    fn JVM_MoreStackWalk(t, _walker: Handle, mode: i32, anchor: *mut Cursor, a: usize, b: usize, c: usize, d: usize) -> i32 {
+        let [size, start, frames] = if counts_frames() { [b, c, d] } else { [a, b, c] };
+        // The library passes the anchor only while the call above holds the cursor, and on its thread.
+        let count = fill(t, &mut *anchor, mode, size as i32, start as i32, t.non_null(local(t, frames))?)?;
+        if counts_frames() { count } else { start as i32 + count }
+    }
+
+    /// A walk already covers every frame of its thread.
+    fn JVM_SetStackWalkContinuation(_t) {}
+
+    fn JVM_InitStackTraceElement(t, element: Handle, frame: Handle) {
+        backtrace::describe(t, element, activation_of(t, frame)?)?
+    }
+
+    fn JVM_ExpandStackFrameInfo(t, frame: Handle) {
+        let method = activation_of(t, frame)?.method;
+        for (field, text) in [("name", method.name()), ("type", method.descriptor())] {
+            let offset = frame.class(t).offset_of(field);
+            if frame.reference(t, offset).is_none() {
+                frame.set_reference(t, offset, t.interned(text)?);
+            }
+        }
+    }
+}
