@@ -3,9 +3,8 @@
 use std::fmt;
 use std::ops::Range;
 use std::sync::OnceLock;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use parking_lot::Mutex;
 
@@ -17,6 +16,7 @@ use crate::layout::{CACHE_LINE, placement};
 use crate::object::Object;
 use crate::plan::Parallel;
 use crate::space::{LARGE_BYTES, REGION_BYTES, RegionKind, Space};
+use crate::statistics::{Statistics, Usage};
 use crate::tlab::Tlab;
 
 const MIN_HEAP_BYTES: usize = 2 << 20;
@@ -54,14 +54,6 @@ impl fmt::Display for HeapError {
 
 impl std::error::Error for HeapError {}
 
-#[derive(Clone, Copy, Default, Debug)]
-pub struct Statistics {
-    pub young_collections: u64,
-    pub young_time: Duration,
-    pub full_collections: u64,
-    pub full_time: Duration,
-}
-
 /// The region that buffers are cut from.
 struct Eden {
     free: Range<usize>,
@@ -80,6 +72,7 @@ pub struct Heap {
     pub(crate) reference_layout: OnceLock<ReferenceLayout>,
     pub(crate) statistics: Mutex<Statistics>,
     pub(crate) config: Config,
+    logs: AtomicBool,
     stress_chances: AtomicU64,
 }
 
@@ -113,6 +106,7 @@ impl Heap {
             eden: Mutex::new(Eden { free: 0..0, stale: false, budget }),
             reference_layout: OnceLock::new(),
             statistics: Mutex::default(),
+            logs: config.log.into(),
             config,
             stress_chances: AtomicU64::new(0),
         })
@@ -199,6 +193,20 @@ impl Heap {
     pub fn used_bytes(&self) -> usize {
         let eden = self.eden.lock();
         self.space.used_regions() * REGION_BYTES - eden.free.len()
+    }
+
+    pub fn usage(&self) -> Usage {
+        let _no_allocation = self.eden.lock();
+        Usage::of(&self.space)
+    }
+
+    /// Whether a line is printed for each collection.
+    pub fn logs(&self) -> &AtomicBool {
+        &self.logs
+    }
+
+    pub fn reset_peak(&self) {
+        self.statistics.lock().peak = Usage::default();
     }
 
     pub fn statistics(&self) -> Statistics {

@@ -13,13 +13,15 @@ mod object;
 mod plan;
 mod shape;
 mod space;
+mod statistics;
 mod tlab;
 
 pub use access::Access;
 pub use barrier::{Barriers, Encoding, Machine};
 pub use config::{Collector, Config, available_memory};
-pub use heap::{Cause, Heap, HeapError, Statistics};
+pub use heap::{Cause, Heap, HeapError};
 pub use host::{Host, ReferenceLayout, Roots};
 pub use object::Object;
 pub use shape::{Shape, ShapeKind, Strength};
+pub use statistics::{Collections, Record, Statistics, Usage};
 pub use tlab::Tlab;

@@ -34,6 +34,12 @@ impl Tlab {
         self.end.set(0);
     }
 
+    /// Readies the buffer for another thread, and returns how much this one allocated.
+    pub fn reset(&self) -> usize {
+        self.retire();
+        self.taken.take()
+    }
+
     /// How much the thread has allocated in its life.
     pub fn allocated_bytes(&self) -> usize {
         self.taken.get() - (self.end.get() - self.top.get())

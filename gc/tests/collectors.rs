@@ -135,21 +135,21 @@ fn random_graphs_survive_in_every_configuration() {
             ..config(if seed & 4 != 0 { 3000 } else { 64 })
         };
         let statistics = churn(config, seed, 60_000).heap.statistics();
-        assert!(statistics.young_collections > 10, "seed {seed}: {statistics:?}");
+        assert!(statistics.young.count > 10, "seed {seed}: {statistics:?}");
     }
 }
 
 #[test]
 fn random_graphs_survive_in_a_heap_that_fills() {
     for seed in 0..4 {
-        assert!(churn(config(3), seed, 60_000).heap.statistics().full_collections > 3);
+        assert!(churn(config(3), seed, 60_000).heap.statistics().full.count > 3);
     }
 }
 
 #[test]
 fn random_graphs_survive_stress() {
     let statistics = churn(Config { stress_interval: 20, ..config(32) }, 1, 4000).heap.statistics();
-    assert!(statistics.young_collections + statistics.full_collections >= 200);
+    assert!(statistics.young.count + statistics.full.count >= 200);
 }
 
 #[test]
@@ -175,7 +175,7 @@ fn a_full_heap_refuses_and_recovers() {
 fn dead_large_objects_need_no_full_collection() {
     let vm = Vm::new(config(64));
     (0..100).for_each(|_| vm.strong[0].set(vm.allocate(Kind::Bytes(3 << 20), 0).unwrap()));
-    assert_eq!(vm.heap.statistics().full_collections, 0);
+    assert_eq!(vm.heap.statistics().full.count, 0);
 }
 
 #[test]

@@ -38,3 +38,8 @@ fn jni() {
 fn memory() {
     agrees_with_hotspot("Memory", &["-Xmx48m"], &[TIERS, HEAPS]);
 }
+
+#[test]
+fn management() {
+    agrees_with_hotspot("Management", &["-Xmx64m"], &[&[&[]]]);
+}

@@ -13,6 +13,7 @@ mod young;
 
 use std::ops::Range;
 use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -22,6 +23,7 @@ use crate::config::Config;
 use crate::heap::{Cause, Heap};
 use crate::host::{Host, Roots};
 use crate::space::{BLOCK_BYTES, Bitmap, Cards, REGION_BYTES, RegionKind, Space, Table};
+use crate::statistics::{Record, Usage};
 use references::Discovery;
 use scan::{Slots, load_root, store_root};
 use sizing::Sizing;
@@ -165,7 +167,7 @@ impl Parallel {
         phases: impl FnOnce(&Collection, &mut Vec<Range<usize>>) -> R,
     ) -> (R, Duration) {
         let (start, space, verify) = (Instant::now(), &heap.space, heap.config.verify);
-        let before = space.used_regions();
+        let before = Usage::of(space);
         let (mut roots, pending) = (Roots::default(), host.pending_references() as usize);
         host.roots(&mut roots);
         // The list's head is a root even if it is null now.
@@ -195,22 +197,19 @@ impl Parallel {
         if verify {
             verify::verify(&collection, "after");
         }
-        let time = start.elapsed();
+        let record = Record { start, before, after: Usage::of(space), time: start.elapsed() };
         let statistics = &mut *heap.statistics.lock();
-        let (count, total) = match pause {
-            Pause::Young => (&mut statistics.young_collections, &mut statistics.young_time),
-            Pause::Full => (&mut statistics.full_collections, &mut statistics.full_time),
-        };
-        (*count, *total) = (*count + 1, *total + time);
-        if heap.config.log {
-            self.log(space, state.count, (pause, cause), before, time);
+        statistics.peak = statistics.peak.max(before);
+        if pause == Pause::Young { &mut statistics.young } else { &mut statistics.full }.add(record);
+        if heap.logs().load(Relaxed) {
+            self.log(space, state.count, (pause, cause), record);
         }
         state.count += 1;
-        (result, time)
+        (result, record.time)
     }
 
     /// Prints a line in the form that tools which read HotSpot's logs expect.
-    fn log(&self, space: &Space, number: u64, (pause, cause): (Pause, Cause), before: usize, time: Duration) {
+    fn log(&self, space: &Space, number: u64, (pause, cause): (Pause, Cause), record: Record) {
         use std::io::Write;
         let cause = match cause {
             Cause::Allocation(_) => "Allocation Failure",
@@ -219,8 +218,9 @@ impl Parallel {
             Cause::Stress => "Stress",
         };
         let [before, after, committed] =
-            [before, space.used_regions(), space.committed_regions()].map(|regions| (regions * REGION_BYTES) >> 20);
-        let (uptime, millis) = (self.started.elapsed().as_secs_f64(), time.as_secs_f64() * 1000.0);
+            [record.before.total(), record.after.total(), space.committed_regions() * REGION_BYTES]
+                .map(|bytes| bytes >> 20);
+        let (uptime, millis) = (self.started.elapsed().as_secs_f64(), record.time.as_secs_f64() * 1000.0);
         // A closed output must not stop the program.
         _ = writeln!(
             std::io::stdout(),

@@ -31,6 +31,10 @@ pub(crate) fn has_room() -> bool {
     METADATA_TOP.load(Relaxed) < METADATA.end - METADATA.len() / 4
 }
 
+pub fn used_bytes() -> usize {
+    METADATA_TOP.load(Relaxed) - METADATA.start
+}
+
 /// The address of zeroed metadata memory.
 pub fn allocate(bytes: usize, alignment: usize) -> usize {
     let bump = |top: usize| Some(top.next_multiple_of(alignment) + bytes).filter(|&end| end <= METADATA.end);

@@ -70,6 +70,7 @@ impl Thread {
     }
 
     pub(super) fn set_status(&self, t: &Mutator, status: Status) {
+        self.counters.note(status);
         t.scope(|t| self.java_object(t).into_iter().for_each(|object| set_status(t, object, status)));
     }
 
@@ -79,11 +80,13 @@ impl Thread {
         self.state.carrier_thread.set(address);
         object.set(t, library().thread.handle, self.env());
         self.is_daemon.set(is_daemon);
+        self.counters.start();
         *ESSENTIAL.0.lock() += usize::from(!is_daemon);
     }
 
     fn disown(&self) {
         let state = &self.state;
+        self.counters.end(&state.tlab);
         for root in [&state.current_thread, &state.carrier_thread, &state.scoped_value_cache, &state.exception] {
             root.set(0);
         }

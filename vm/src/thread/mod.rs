@@ -4,6 +4,7 @@
 //! is the current thread while it is managed. [`Thread`]s are never freed, only reused, so a stale reference to one
 //! can at worst wake a stranger early, which every wait allows for.
 
+pub mod counters;
 pub mod java;
 pub mod monitor;
 pub mod park;
@@ -44,6 +45,7 @@ pub struct Thread {
     /// The object that the thread is waiting for or on, or 0. A root.
     blocked_on: Cell<usize>,
     pub parker: Parker,
+    pub counters: counters::Counters,
     is_daemon: Cell<bool>,
     hash_state: Cell<u64>,
     /// What `Resolve` returns while a class is being initialized.
@@ -109,6 +111,7 @@ impl Thread {
             locks: RefCell::new(vec![0; 16]),
             blocked_on: Cell::new(0),
             parker: Parker::default(),
+            counters: Default::default(),
             is_daemon: Cell::new(true),
             hash_state: Cell::new(0),
             temporary_site,
@@ -130,6 +133,7 @@ impl Thread {
 
     fn bind(&'static self) {
         vector_length::adopt();
+        self.counters.bind();
         safepoint::set_stack_limit(self, lowest_stack_address() + RESERVED_STACK);
         CURRENT.set(Some(self));
     }

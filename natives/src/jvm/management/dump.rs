@@ -2,6 +2,7 @@
 
 use std::fmt::Write as _;
 use std::io::Write as _;
+use std::sync::atomic::Ordering::Relaxed;
 
 use vela_vm::exec::frame::Activation;
 use vela_vm::thread::java::{Status, platform_fields};
@@ -11,6 +12,8 @@ use vela_vm::{Handle, Mutator, Thread, library};
 pub struct Snapshot<'t> {
     pub object: Handle<'t>,
     pub status: i32,
+    pub blocks: u64,
+    pub waits: u64,
     pub stack: Vec<Activation>,
     pub monitors: Vec<Handle<'t>>,
     /// The monitor or `java.util.concurrent` synchronizer that the thread waits for or on.
@@ -29,7 +32,8 @@ impl<'t> Snapshot<'t> {
         let mut monitors = thread.held_monitors(t);
         monitors.retain(|&monitor| is_parked || !awaited.is_some_and(|awaited| awaited.is_same(t, monitor)));
         monitors.reverse();
-        Some(Snapshot { object, status, stack: thread.activations(), monitors, awaited, owner: None })
+        let [blocks, waits] = [&thread.counters.blocks, &thread.counters.waits].map(|count| count.load(Relaxed));
+        Some(Snapshot { object, status, blocks, waits, stack: thread.activations(), monitors, awaited, owner: None })
     }
 
     pub fn is_parked(&self) -> bool {
