@@ -39,6 +39,11 @@ pub struct Linear {
 
 impl CountedLoop {
     pub fn of(graph: &Graph, cfg: &Cfg, of: &Loop) -> Option<CountedLoop> {
+        CountedLoop::with_any_limit(graph, cfg, of).filter(|counted| cfg.is_invariant(graph, of, counted.limit))
+    }
+
+    /// The same, but the limit may change from trip to trip.
+    pub fn with_any_limit(graph: &Graph, cfg: &Cfg, of: &Loop) -> Option<CountedLoop> {
         let header = of.header;
         let &[preheader, latch] = &graph[header].preds[..] else { return None };
         let test = graph.terminator(header);
@@ -48,12 +53,12 @@ impl CountedLoop {
             (false, true) => (cond.negate(Type::I32), no, yes),
             _ => return None,
         };
-        let (cond, counter, limit) = match cfg.is_invariant(graph, of, test.args[1]) {
+        let (cond, counter, limit) = match (graph[test.args[0]].op, graph[test.args[0]].block) == (Op::Phi, header) {
             true => (cond, test.args[0], test.args[1]),
             false => (cond.mirror()?, test.args[1], test.args[0]),
         };
         let phi = &graph[counter];
-        if (phi.op, phi.ty, phi.block) != (Op::Phi, Type::I32, header) || !cfg.is_invariant(graph, of, limit) {
+        if (phi.op, phi.ty, phi.block) != (Op::Phi, Type::I32, header) {
             return None;
         }
         let (start, next) = (phi.args[0], phi.args[1]);

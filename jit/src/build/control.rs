@@ -296,7 +296,12 @@ impl<'a> Builder<'a> {
             self.e.learn(cond, a, b);
             return self.jump(seen);
         }
-        let chance = if total > 0 { taken as f32 / total as f32 } else { 0.5 };
+        let chance = match total {
+            1.. => taken as f32 / total as f32,
+            0 if target <= bci => 1.0 - 1.0 / TRIPS,
+            0 if is_header => 1.0 / TRIPS,
+            0 => 0.5,
+        };
         let otherwise = self.fork(cond, a, b, chance);
         self.follow_edge(target, taken, prune);
         self.resume(otherwise);

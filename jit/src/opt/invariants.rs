@@ -37,6 +37,10 @@ impl Entry {
         })
     }
 
+    pub fn moved_to(&self, block: Block) -> Entry {
+        Entry { block, ..*self }
+    }
+
     pub fn guard(&self, graph: &mut Graph, cond: Cond, a: Value, b: Value) {
         let guard = graph.append(self.block, Op::Guard(cond, self.trap), Type::Void, &[a, b]);
         graph[guard].state = self.state;

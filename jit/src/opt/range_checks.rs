@@ -1,7 +1,7 @@
 //! Loop predication: replaces the bounds checks of a counted loop with checks of the counter's two ends before it.
 //!
 //! An index that is linear in the counter is in bounds on every trip if it is, computed without overflow, on the
-//! first and the last. The new checks pass when the loop makes no trip.
+//! first and the last. The new checks are skipped when the loop makes no trip.
 
 use super::invariants::Entry;
 use crate::analysis::{Cfg, CountedLoop, Linear, Loop};
@@ -11,12 +11,14 @@ use crate::runtime::Reason;
 
 /// The share of trips on which a check must run for it to be likely to hold on all of them.
 const SHARE: f32 = 0.1;
+/// A loop of fewer trips than this gains nothing.
+const FEWEST_TRIPS: f32 = 3.5;
 /// With factors up to this, a linear form cannot overflow 64 bits.
 const LARGEST_FACTOR: u32 = 1 << 20;
 
 pub fn run(unit: &mut Unit) {
     let cfg = Cfg::of(&unit.graph);
-    for of in &cfg.loops {
+    for of in cfg.loops.iter().filter(|of| of.trips >= FEWEST_TRIPS) {
         let graph = &mut unit.graph;
         if let Some(counted) = CountedLoop::of(graph, &cfg, of)
             && let Some(entry) = Entry::of(graph, unit.runtime, of, Reason::Predicate)
@@ -54,6 +56,13 @@ fn predicate(graph: &mut Graph, cfg: &Cfg, of: &Loop, counted: &CountedLoop, ent
         return;
     }
     guard_limit(graph, counted, entry);
+    let marker = graph.copy_node(of.entry(graph).expect("the loop has an entry"), &|value| value);
+    let preheader = graph.split_edge(counted.preheader, counted.header);
+    graph.place(preheader, marker);
+    let entry = &entry.moved_to(graph.new_block());
+    graph.detach(counted.preheader);
+    graph.branch(counted.preheader, counted.cond, [counted.start, counted.limit], [entry.block, preheader], 0.99);
+    graph.goto(entry.block, preheader);
     let mut at = Preheader { graph, entry, counted };
     let ends = at.ends();
     checks.iter().for_each(|(index, length)| at.check(index, *length, ends));
@@ -112,15 +121,10 @@ impl Preheader<'_> {
         }
         let offset = self.widen(offset);
         let length = self.graph.append(block, Op::Unary(UnaryOp::ZeroExtend), Type::I64, &[length]);
-        let CountedLoop { cond, start, limit, .. } = *self.counted;
-        let always = self.graph.long(-1);
-        let bound = self.graph.append(block, Op::Select(cond), Type::I64, &[start, limit, length, always]);
-        let zero = self.graph.long(0);
         for end in ends {
             let scaled = self.with_constant(BinaryOp::Mul, end, index.scale);
             let index = self.binary(BinaryOp::Add, scaled, offset);
-            let index = self.graph.append(block, Op::Select(cond), Type::I64, &[start, limit, index, zero]);
-            self.entry.guard(self.graph, Cond::Below, index, bound);
+            self.entry.guard(self.graph, Cond::Below, index, length);
         }
     }
 }

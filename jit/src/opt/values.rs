@@ -86,7 +86,7 @@ impl Numbering<'_> {
     /// A counter that cannot wrap never passes its start.
     fn bound_counter(&mut self, index: usize) {
         let graph = &self.e.graph;
-        if let Some(counted) = CountedLoop::of(graph, &self.cfg, &self.cfg.loops[index])
+        if let Some(counted) = CountedLoop::with_any_limit(graph, &self.cfg, &self.cfg.loops[index])
             && counted.never_wraps(graph)
         {
             let start = graph.resolve(counted.start);

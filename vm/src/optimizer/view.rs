@@ -157,6 +157,7 @@ impl View {
             is_ready: body.code.is_some() && holder.is_linked(),
             is_shared_adapter: is_lambda_form,
             inlining: match () {
+                _ if method.shows_its_locals() => Inlining::Never,
                 _ if annotations.has(Annotations::DONT_INLINE | Annotations::CHANGES_CURRENT_THREAD) => Inlining::Never,
                 _ if annotations.has(Annotations::FORCE_INLINE) || is_lambda_form => Inlining::Force,
                 _ => Inlining::Default,
