@@ -1,5 +1,8 @@
 //! What a collector asks of the VM.
 
+use std::ops::Range;
+use std::sync::atomic::AtomicBool;
+
 /// The VM, as seen during a collection: the world is stopped and every [`Tlab`](crate::Tlab) is retired. Only the
 /// thread that asked for the collection calls these methods.
 pub trait Host {
@@ -12,6 +15,9 @@ pub trait Host {
 
     /// Sets `SoftReference.clock`, if that class is loaded. Called after objects have moved.
     fn set_soft_clock(&self, millis: i64);
+
+    /// Ends a full collection. The heap holds no object, dead or alive, of a shape whose owner was not reached.
+    fn unload(&self) {}
 }
 
 /// Field offsets in `java.lang.ref.Reference` and `SoftReference`.
@@ -33,10 +39,52 @@ pub struct Roots {
     pub(crate) weak: Vec<usize>,
     /// A slot, its base's slot, and the distance between their values.
     pub(crate) derived: Vec<(usize, usize, usize)>,
+    pub(crate) groups: Vec<Group>,
+    /// The slots of all groups.
+    pub(crate) grouped: Vec<usize>,
+    pub(crate) is_full: bool,
+}
+
+pub(crate) struct Group {
+    pub reached: &'static AtomicBool,
+    pub key: Option<usize>,
+    /// Its part of [`Roots::grouped`].
+    pub slots: Range<usize>,
 }
 
 #[allow(clippy::missing_safety_doc, reason = "the type states the contract once")]
 impl Roots {
+    /// Every slot that holds an object's address, or 0.
+    pub(crate) fn all(&self) -> impl Iterator<Item = usize> {
+        self.strong.iter().chain(&self.weak).chain(&self.grouped).copied()
+    }
+
+    /// Whether this collection is a full one, which is the only kind in which a group can die.
+    pub fn is_full(&self) -> bool {
+        self.is_full
+    }
+
+    /// Slots that live and die together, such as those of one class loader. `key` is one more of them.
+    ///
+    /// A young collection takes them as strong. A full one does so once `reached` is set: by the VM beforehand, by a live
+    /// object whose shape is [owned by](crate::Shape::owned_by) it, or because the key's object is alive. If it never
+    /// is, they are cleared. The VM clears `reached` before each full collection.
+    pub unsafe fn group(
+        &mut self,
+        reached: &'static AtomicBool,
+        key: Option<*mut usize>,
+        slots: impl IntoIterator<Item = *mut usize>,
+    ) {
+        let (start, slots) = (self.grouped.len(), slots.into_iter().chain(key));
+        if self.is_full {
+            self.grouped.extend(slots.map(|slot| slot as usize));
+            self.groups.push(Group { reached, key: key.map(|key| key as usize), slots: start..self.grouped.len() });
+        } else {
+            // SAFETY: the caller promises valid slots.
+            slots.for_each(|slot| unsafe { self.strong(slot) });
+        }
+    }
+
     /// A slot that keeps its object alive.
     #[inline]
     pub unsafe fn strong(&mut self, slot: *mut usize) {

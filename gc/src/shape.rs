@@ -1,6 +1,7 @@
 //! What the collector knows of a class: how large its instances are, and where their references lie.
 
 use std::mem::offset_of;
+use std::sync::atomic::AtomicBool;
 
 use crate::layout::OBJECT_ALIGNMENT;
 
@@ -36,6 +37,7 @@ pub struct Shape {
     /// An instance's size; for a mirror, the offset of the field that names its own shape.
     bytes: u32,
     references: &'static [u32],
+    owner: Option<&'static AtomicBool>,
 }
 
 impl Shape {
@@ -47,7 +49,7 @@ impl Shape {
     /// Instances of `bytes` (header included, rounded up here), with references at the given offsets.
     pub const fn instance(bytes: u32, references: &'static [u32]) -> Shape {
         let bytes = bytes.next_multiple_of(OBJECT_ALIGNMENT as u32);
-        Shape { kind: ShapeKind::Instance, element_shift: 0, strength: None, bytes, references }
+        Shape { kind: ShapeKind::Instance, element_shift: 0, strength: None, bytes, references, owner: None }
     }
 
     pub const fn primitive_array(element_shift: u8) -> Shape {
@@ -68,6 +70,17 @@ impl Shape {
     /// with its real size and all its references. It must be set before the next collection.
     pub const fn mirror(shape_offset: u32) -> Shape {
         Shape { kind: ShapeKind::Mirror, bytes: shape_offset, ..Shape::instance(0, &[]) }
+    }
+
+    /// Has a full collection set `reached` if an instance is alive: see [`Roots::group`](crate::Roots::group). For a
+    /// mirror it is the mirror's own shape that counts.
+    pub const fn owned_by(self, reached: Option<&'static AtomicBool>) -> Shape {
+        Shape { owner: reached, ..self }
+    }
+
+    #[inline]
+    pub(crate) const fn owner(&self) -> Option<&'static AtomicBool> {
+        self.owner
     }
 
     #[inline]

@@ -237,3 +237,25 @@ fn verification_finds_a_missing_barrier() {
     unsafe { *(vm.slot(vm.strong[0].get(), 0) as *mut usize) = young };
     vm.collect(YOUNG);
 }
+
+#[test]
+fn groups_live_while_their_keys_or_instances_do() {
+    let mut vm = Vm::new(config(16));
+    // Group 0 holds an instance of group 1's class. Only an object awaiting finalization holds group 2's key.
+    let kinds = [Kind::Pair, Kind::Owned, Kind::Pair, Kind::Pair, Kind::Pair, Kind::Pair];
+    let objects: Vec<_> = kinds.into_iter().zip(1..).map(|(kind, id)| vm.allocate(kind, id).unwrap()).collect();
+    vm.groups = objects.chunks(2).map(|pair| [pair[0].into(), pair[1].into()]).collect();
+    vm.strong[0].set(objects[0]);
+    vm.strong[1].set(vm.allocate(Kind::Reference(Strength::Final), 7).unwrap());
+    vm.store(vm.strong[1].get() + REFERENCE.referent as usize, objects[4]);
+    let ids = |vm: &Vm| {
+        vm.groups.iter().flatten().map(|slot| if slot.get() == 0 { 0 } else { id(slot.get()) }).collect::<Vec<_>>()
+    };
+    vm.collect(Cause::Explicit);
+    assert_eq!(ids(&vm), [1, 2, 3, 4, 5, 6]);
+    vm.strong[0].set(0);
+    vm.collect(YOUNG);
+    assert_eq!(ids(&vm), [1, 2, 3, 4, 5, 6]);
+    vm.collect(Cause::Explicit);
+    assert_eq!(ids(&vm), [0, 0, 0, 0, 5, 6]);
+}

@@ -47,7 +47,7 @@ pub(super) fn compact(collection: &Collection, destinations: &[AtomicUsize], tig
         std::iter::from_fn(|| staying.claim()).for_each(|&index| compactor.update_in_place(index));
         ends
     });
-    for &root in collection.roots.strong.iter().chain(&collection.roots.weak) {
+    for root in collection.roots.all() {
         update_root(root, |address| compactor.forward(address));
     }
     collection.clear_marks();

@@ -1,9 +1,12 @@
 //! The first half of a full collection: a parallel trace that marks every word of each live object.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use super::Collection;
 use super::references::{self, Discovery, Tracer};
-use super::scan::{Slots, fields, load_root, object_at, prefetch};
+use super::scan::{Slots, fields, load_root, object_at, prefetch, store_root};
 use super::work::{Claims, Pool, Stack, Task, in_parallel};
+use crate::host::Group;
 use crate::layout::OBJECT_ALIGNMENT;
 use crate::shape::ShapeKind;
 use crate::space::{Bitmap, LARGE_BYTES};
@@ -13,24 +16,50 @@ const ROOTS_PER_CLAIM: usize = 512;
 const IN_FLIGHT: usize = 8;
 
 pub(super) fn mark(collection: &Collection, discovery: Discovery) {
-    let roots = Claims::new(collection.roots.strong.chunks(ROOTS_PER_CLAIM).collect());
+    let mut waiting: Vec<_> = collection.roots.groups.iter().collect();
+    let mut listed = trace(collection, &collection.roots.strong, discovery);
+    while let slots = take_reached(collection, &mut waiting)
+        && !slots.is_empty()
+    {
+        listed.extend(trace(collection, &slots, discovery));
+    }
     let pool = Pool::default();
-    let mut workers = in_parallel(collection.workers, || {
-        let (marks, slots) = (collection.marks, collection.slots);
-        let mut worker = Marker { marks, slots, pool: &pool, discovery, stack: Stack::default(), listed: Vec::new() };
+    let mut finisher = Finisher { collection, marker: Marker::new(collection, &pool, Discovery::Off), waiting };
+    references::settle(collection, &mut finisher, &listed);
+    for group in finisher.waiting {
+        collection.roots.grouped[group.slots.clone()].iter().for_each(|&slot| store_root(slot, 0));
+    }
+}
+
+/// Marks all that `roots` reach, and returns the references that it listed.
+fn trace(collection: &Collection, roots: &[usize], discovery: Discovery) -> Vec<usize> {
+    let (roots, pool) = (Claims::new(roots.chunks(ROOTS_PER_CLAIM).collect()), Pool::default());
+    let listed = in_parallel(collection.workers, || {
+        let mut worker = Marker::new(collection, &pool, discovery);
         pool.join();
         while let Some(roots) = roots.claim() {
-            roots.iter().for_each(|&root| worker.note(load_root(root)));
-            worker.drain();
+            worker.trace_roots(roots);
         }
         while pool.take(&mut worker.stack) {
             worker.drain();
         }
-        worker
+        worker.listed
     });
-    let listed: Vec<usize> = workers.iter_mut().flat_map(|worker| worker.listed.drain(..)).collect();
-    workers[0].discovery = Discovery::Off;
-    references::settle(collection, &mut workers[0], &listed);
+    listed.concat()
+}
+
+/// Takes the groups that have been reached out of `waiting`, and returns their slots.
+fn take_reached(collection: &Collection, waiting: &mut Vec<&Group>) -> Vec<usize> {
+    let is_alive = |key| load_root(key) != 0 && collection.marks.is_marked(load_root(key));
+    let is_reached = |group: &mut &Group| {
+        let by_key = group.key.is_some_and(is_alive);
+        group.reached.fetch_or(by_key, Relaxed) || by_key
+    };
+    waiting
+        .extract_if(.., is_reached)
+        .flat_map(|group| &collection.roots.grouped[group.slots.clone()])
+        .copied()
+        .collect()
 }
 
 struct Marker<'a> {
@@ -43,7 +72,17 @@ struct Marker<'a> {
     listed: Vec<usize>,
 }
 
-impl Marker<'_> {
+impl<'a> Marker<'a> {
+    fn new(collection: &Collection<'a>, pool: &'a Pool, discovery: Discovery) -> Marker<'a> {
+        let Collection { marks, slots, .. } = *collection;
+        Marker { marks, slots, pool, discovery, stack: Stack::default(), listed: Vec::new() }
+    }
+
+    fn trace_roots(&mut self, roots: &[usize]) {
+        roots.iter().for_each(|&root| self.note(load_root(root)));
+        self.drain();
+    }
+
     #[inline(always)]
     fn note(&mut self, address: usize) {
         if address != 0 && !self.marks.is_marked(address) {
@@ -81,6 +120,11 @@ impl Marker<'_> {
         if !self.marks.mark(address, if bytes > LARGE_BYTES { OBJECT_ALIGNMENT } else { bytes }) {
             return;
         }
+        let own = if shape.kind() == ShapeKind::Mirror { object.mirror_shape(shape) } else { shape };
+        // Reading first keeps workers from fighting over the flag's cache line.
+        if let Some(reached) = own.owner().filter(|reached| !reached.load(Relaxed)) {
+            reached.store(true, Relaxed);
+        }
         if shape.kind() == ShapeKind::ReferenceArray {
             return self.stack.push_slots(slots.elements(object));
         }
@@ -96,17 +140,29 @@ impl Marker<'_> {
     }
 }
 
-impl Tracer for Marker<'_> {
+/// Marks what finalization revives, and the groups that this reaches.
+struct Finisher<'a> {
+    collection: &'a Collection<'a>,
+    marker: Marker<'a>,
+    waiting: Vec<&'a Group>,
+}
+
+impl Tracer for Finisher<'_> {
     fn survivor(&self, address: usize) -> Option<usize> {
-        self.marks.is_marked(address).then_some(address)
+        self.marker.marks.is_marked(address).then_some(address)
     }
 
-    fn resurrect(&mut self, slot: usize) {
-        self.note(self.slots.load(slot));
-        self.drain();
+    fn resurrect(&mut self, slots: impl Iterator<Item = usize>) {
+        slots.for_each(|slot| self.marker.note(self.marker.slots.load(slot)));
+        self.marker.drain();
+        while let roots = take_reached(self.collection, &mut self.waiting)
+            && !roots.is_empty()
+        {
+            self.marker.trace_roots(&roots);
+        }
     }
 
     fn store(&mut self, slot: usize, address: usize) {
-        self.slots.store(slot, address);
+        self.marker.slots.store(slot, address);
     }
 }

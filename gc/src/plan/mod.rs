@@ -168,7 +168,8 @@ impl Parallel {
     ) -> (R, Duration) {
         let (start, space, verify) = (Instant::now(), &heap.space, heap.config.verify);
         let before = Usage::of(space);
-        let (mut roots, pending) = (Roots::default(), host.pending_references() as usize);
+        let mut roots = Roots { is_full: pause == Pause::Full, ..Roots::default() };
+        let pending = host.pending_references() as usize;
         host.roots(&mut roots);
         // The list's head is a root even if it is null now.
         roots.strong.retain(|&root| root != pending);
@@ -196,6 +197,9 @@ impl Parallel {
         }
         if verify {
             verify::verify(&collection, "after");
+        }
+        if pause == Pause::Full {
+            host.unload();
         }
         let record = Record { start, before, after: Usage::of(space), time: start.elapsed() };
         let statistics = &mut *heap.statistics.lock();

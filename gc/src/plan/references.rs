@@ -13,8 +13,8 @@ pub(super) trait Tracer {
     /// Where the object is, if the trace has reached it.
     fn survivor(&self, address: usize) -> Option<usize>;
 
-    /// Traces from the slot to the end, following referents too.
-    fn resurrect(&mut self, slot: usize);
+    /// Traces from the slots to the end, following referents too.
+    fn resurrect(&mut self, slots: impl Iterator<Item = usize>);
 
     fn store(&mut self, slot: usize, address: usize);
 }
@@ -44,11 +44,11 @@ impl Discovery {
 }
 
 /// Clears or keeps each listed reference, prepends the due ones to the pending list, and clears dead weak roots.
-pub(super) fn settle(collection: &Collection, tracer: &mut impl Tracer, listed: &[usize]) {
+pub(super) fn settle<T: Tracer>(collection: &Collection, tracer: &mut T, listed: &[usize]) {
     let slots = collection.slots;
     // A reference that stayed in place has a collector's bit in its class word.
     let strength_of = |reference| shape_at(object_at(reference).class_word() & !7).strength();
-    let enqueue = |tracer: &mut dyn Tracer, reference: usize| {
+    let enqueue = |tracer: &mut T, reference: usize| {
         tracer.store(reference + slots.layout.discovered as usize, load_root(collection.pending));
         store_root(collection.pending, reference);
     };
@@ -60,9 +60,11 @@ pub(super) fn settle(collection: &Collection, tracer: &mut impl Tracer, listed: 
                 None => due.push(reference),
             }
         }
+        if strength == Strength::Final {
+            tracer.resurrect(due.iter().map(|&reference| slots.referent(reference)));
+        }
         for reference in due {
             if strength == Strength::Final {
-                tracer.resurrect(slots.referent(reference));
                 tracer.store(reference + slots.layout.next as usize, reference);
             } else {
                 tracer.store(slots.referent(reference), 0);

@@ -15,8 +15,7 @@ pub(super) const POISON: u8 = 0xdb;
 
 pub(super) fn verify(collection: &Collection, when: &str) {
     let Collection { space, cards, marks, slots, .. } = *collection;
-    let roots = collection.roots.strong.iter().chain(&collection.roots.weak);
-    let mut work: Vec<(usize, usize)> = roots.map(|&root| (root, load_root(root))).collect();
+    let mut work: Vec<(usize, usize)> = collection.roots.all().map(|root| (root, load_root(root))).collect();
     while let Some((slot, address)) = work.pop() {
         let check =
             |holds: bool, fault: &str| assert!(holds, "{when} a collection, {slot:#x} holds {address:#x}, {fault}");

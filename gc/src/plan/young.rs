@@ -383,8 +383,8 @@ impl Tracer for Evacuator<'_> {
         }
     }
 
-    fn resurrect(&mut self, slot: usize) {
-        self.note(slot);
+    fn resurrect(&mut self, slots: impl Iterator<Item = usize>) {
+        slots.for_each(|slot| self.note(slot));
         self.drain();
     }
 

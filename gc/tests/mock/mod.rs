@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::sync::LazyLock;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use vela_gc::layout::array_bytes;
@@ -16,12 +17,16 @@ pub const REFERENCE: ReferenceLayout = ReferenceLayout { referent: 16, discovere
 pub enum Kind {
     /// Two references.
     Pair,
+    /// A pair that keeps group 1 alive.
+    Owned,
     /// Three references, by a shape of its own.
     Mirror,
     Bytes(usize),
     Array(usize),
     Reference(Strength),
 }
+
+static REACHED: [AtomicBool; 3] = [const { AtomicBool::new(false) }; 3];
 
 /// The address of each shape, below 4 GB but out of the heaps' way.
 static SHAPES: LazyLock<Vec<u32>> = LazyLock::new(|| {
@@ -37,6 +42,7 @@ static SHAPES: LazyLock<Vec<u32>> = LazyLock::new(|| {
         reference(Strength::Weak),
         reference(Strength::Final),
         reference(Strength::Phantom),
+        Shape::instance(32, &[16, 24]).owned_by(Some(&REACHED[1])),
     ];
     let (protection, flags) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
     // SAFETY: a new mapping, with room for all the shapes.
@@ -55,6 +61,8 @@ pub struct Vm {
     /// Points into the object in `strong[0]`, if not 0.
     pub derived: Cell<usize>,
     pub pending: Cell<usize>,
+    /// The key and the other slot of each group. Only one test may have any.
+    pub groups: Vec<[Cell<usize>; 2]>,
 }
 
 impl Host for Vm {
@@ -63,6 +71,10 @@ impl Host for Vm {
         unsafe {
             self.strong.iter().chain([&self.pending]).for_each(|root| roots.strong(root.as_ptr()));
             self.weak.iter().for_each(|root| roots.weak(root.as_ptr()));
+            for ([key, slot], reached) in self.groups.iter().zip(&REACHED) {
+                reached.store(false, Relaxed);
+                roots.group(reached, Some(key.as_ptr()), [slot.as_ptr()]);
+            }
             if self.derived.get() != 0 {
                 roots.derived(self.derived.as_ptr(), self.strong[0].as_ptr());
             }
@@ -91,7 +103,15 @@ impl Vm {
         let heap = Heap::new(config).unwrap();
         heap.set_reference_layout(REFERENCE);
         let cells = || vec![Cell::new(0); 64];
-        Vm { heap, tlab: Tlab::default(), strong: cells(), weak: cells(), derived: Cell::new(0), pending: Cell::new(0) }
+        Vm {
+            heap,
+            tlab: Tlab::default(),
+            strong: cells(),
+            weak: cells(),
+            derived: Cell::new(0),
+            pending: Cell::new(0),
+            groups: Vec::new(),
+        }
     }
 
     pub fn collect(&self, cause: Cause) {
@@ -104,6 +124,7 @@ impl Vm {
         let encoding = self.heap.barriers().encoding;
         let (shape, bytes, length) = match kind {
             Kind::Pair => (0, 32, 0),
+            Kind::Owned => (10, 32, 0),
             Kind::Mirror => (1, 600, SHAPES[2] as usize),
             Kind::Bytes(length) => (3, array_bytes(length, 0), length),
             Kind::Array(length) => {
