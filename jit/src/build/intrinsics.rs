@@ -122,9 +122,7 @@ impl Builder<'_> {
     }
 
     fn thread(&mut self, offset: usize) -> Value {
-        let state = self.e.compute(Op::Thread, Type::I64, &[]);
-        let thread =
-            self.e.append(Op::Load(Access::field(BasicType::Long, Alias::ANY, offset as i32)), Type::Ref, &[state]);
+        let thread = self.e.append(Op::Thread(offset as u16), Type::Ref, &[]);
         let class = Some(self.runtime.known_class(KnownClass::Thread));
         self.e.graph[thread].known = RefType { class, exact: false, non_null: true };
         thread

@@ -32,7 +32,7 @@ impl<'a> Emitter<'a> {
         let (args, temps) = (&step.args, &step.temps);
         let to = || step.target().reg();
         match self.graph[step.value].op {
-            Op::Thread => self.m.mov64(to(), self.m.registers().thread),
+            Op::Thread(offset) => self.m.mov64(to(), self.m.thread(offset.into())),
             Op::ClassOf => snippets::load_class(self.m, to(), args[0].reg()),
             Op::Length => self.m.mov32(to(), Mem::at(args[0].reg(), LENGTH_OFFSET)),
             Op::InterfaceTable(interface) => {

@@ -196,8 +196,8 @@ pub enum Op {
     Param(u16),
     /// The exception that a landing pad receives. First in its block.
     Exception,
-    /// The address of the `ThreadState`.
-    Thread,
+    /// The reference at this offset in the `ThreadState`, which may be another after any call.
+    Thread(u16),
     /// One operand for each predecessor.
     Phi,
     Unary(UnaryOp),
@@ -303,12 +303,12 @@ impl Op {
             Op::Const(_) | Op::Object(_) | Op::Virtual => Constant,
             Op::Binary(BinaryOp::Div | BinaryOp::Rem) => Checked,
             Op::Select(cond) if cond.is_subtype_test() => Checked,
-            Op::Thread | Op::Unary(_) | Op::Binary(_) | Op::Fma | Op::AddShifted(_) | Op::Compare(_) => Speculable,
+            Op::Unary(_) | Op::Binary(_) | Op::Fma | Op::AddShifted(_) | Op::Compare(_) => Speculable,
             Op::Select(_) => Speculable,
             Op::ClassOf | Op::Length | Op::InterfaceTable(_) => Checked,
             Op::Load(access) if access.is_plain() => Checked,
             Op::Load(access) if access.order == Order::Plain => Pinned,
-            Op::Param(_) | Op::Exception | Op::Phi => Pinned,
+            Op::Param(_) | Op::Thread(_) | Op::Exception | Op::Phi => Pinned,
             Op::Load(_) | Op::Store(_) | Op::Atomic(..) | Op::Fence(_) | Op::Leaf(_) | Op::KeepAlive => Ordered,
             Op::Guard(..) | Op::LoopEntry => Exits,
             Op::Poll => Safepoint,

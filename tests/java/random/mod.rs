@@ -128,5 +128,6 @@ pub fn compare(vela: &Jvm, label: &str, count: u64, modes: &[&[&str]]) {
 #[test]
 fn programs_agree_with_hotspot() {
     let small_eden: &[&str] = &["-Xbatch", "-XX:CompileThresholdScaling=0.002", "-Xmn256k", "-XX:-UseCompressedOops"];
-    compare(&Jvm::vela(&JDKS[0]), "random", 100, &[TIERS, &[small_eden]].concat());
+    let deoptimizing: &[&str] = &["-Xbatch", "-XX:CompileThresholdScaling=0.01", "-XX:DeoptimizeRandomly=1"];
+    compare(&Jvm::vela(&JDKS[0]), "random", 100, &[TIERS, &[small_eden, deoptimizing]].concat());
 }
