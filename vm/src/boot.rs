@@ -76,6 +76,8 @@ pub fn start(t: &Mutator) -> Throws<()> {
         initialize(name)?;
     }
     t.call_static(system, "initPhase1", "()V", &[])?;
+    // Reflection works through method handles, and only once this has been done.
+    initialize("java/lang/invoke/MethodHandleNatives")?;
     // The library has said why on failure.
     if t.call_static(system, "initPhase2", "(ZZ)I", &[false.into(), false.into()])?.integer() != 0 {
         std::process::exit(1);

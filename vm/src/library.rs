@@ -19,6 +19,7 @@ pub(crate) fn injected_fields(class: &[u8]) -> &'static [(&'static str, &'static
         b"java/lang/Class" => &[("vm.id", "I"), (MIRROR_SHAPE, "I"), ("protectionDomain", OBJECT), ("signers", OBJECT)],
         b"java/lang/ClassLoader" | b"java/lang/Module" => &[("vm.index", "I")],
         b"java/lang/invoke/MemberName" | b"java/lang/invoke/ResolvedMethodName" => &[("vmtarget", "I")],
+        b"jdk/internal/vm/StackChunk" => &[("vm.words", OBJECT), ("vm.references", OBJECT)],
         _ => &[],
     }
 }
@@ -71,6 +72,13 @@ layouts! {
         holder: "clazz", name: "name", of_type: "type", flags: "flags", target: "vmtarget"
     }
     MethodHandleLayout "java/lang/invoke/MethodHandle" { of_type: "type", form: "form" }
+    ContinuationLayout "jdk/internal/vm/Continuation" { tail: "tail" }
+    // The library takes a chunk to be empty while `sp` is 0.
+    ChunkLayout "jdk/internal/vm/StackChunk" { size: "sp", words: "vm.words", references: "vm.references" }
+    VirtualThreadLayout "java/lang/VirtualThread" {
+        state: "state", notified: "notified", timeout: "timeout", next: "next", is_listed: "onWaitingList";
+        interruptible_wait: "interruptibleWait"
+    }
     LambdaFormLayout "java/lang/invoke/LambdaForm" { entry: "vmentry" }
 }
 
@@ -109,8 +117,12 @@ pub struct InvokeLibrary {
     pub lambda_form: LambdaFormLayout,
 }
 
+pub(crate) struct ContinuationLibrary {
+    pub continuation: ContinuationLayout,
+    pub chunk: ChunkLayout,
+}
+
 static LIBRARY: OnceLock<Library> = OnceLock::new();
-static INVOKE: OnceLock<InvokeLibrary> = OnceLock::new();
 
 #[inline]
 pub fn get() -> &'static Library {
@@ -122,13 +134,30 @@ pub(crate) fn try_get() -> Option<&'static Library> {
     LIBRARY.get()
 }
 
+/// What `load` gives, which is kept from the first call on.
+fn lazily<T>(cell: &'static OnceLock<T>, load: impl FnOnce() -> Throws<T>) -> Throws<&'static T> {
+    cell.get().map_or_else(|| load().map(|loaded| cell.get_or_init(|| loaded)), Ok)
+}
+
 pub fn invoke(t: &Mutator) -> Throws<&'static InvokeLibrary> {
-    if let Some(invoke) = INVOKE.get() {
-        return Ok(invoke);
-    }
-    let (member_name, method_handle) = (MemberNameLayout::load(t)?, MethodHandleLayout::load(t)?);
-    let lambda_form = LambdaFormLayout::load(t)?;
-    Ok(INVOKE.get_or_init(|| InvokeLibrary { member_name, method_handle, lambda_form }))
+    static LOADED: OnceLock<InvokeLibrary> = OnceLock::new();
+    lazily(&LOADED, || {
+        let (member_name, method_handle) = (MemberNameLayout::load(t)?, MethodHandleLayout::load(t)?);
+        Ok(InvokeLibrary { member_name, method_handle, lambda_form: LambdaFormLayout::load(t)? })
+    })
+}
+
+pub(crate) fn continuations(t: &Mutator) -> Throws<&'static ContinuationLibrary> {
+    static LOADED: OnceLock<ContinuationLibrary> = OnceLock::new();
+    lazily(&LOADED, || {
+        Ok(ContinuationLibrary { continuation: ContinuationLayout::load(t)?, chunk: ChunkLayout::load(t)? })
+    })
+}
+
+/// Only for libraries whose virtual threads block on monitors without a carrier.
+pub(crate) fn virtual_thread(t: &Mutator) -> Throws<&'static VirtualThreadLayout> {
+    static LOADED: OnceLock<VirtualThreadLayout> = OnceLock::new();
+    lazily(&LOADED, || VirtualThreadLayout::load(t))
 }
 
 fn index(of: BasicType) -> usize {

@@ -32,9 +32,18 @@ pub struct Stubs {
     pub(crate) resume: u32,
     pub(crate) record_type: u32,
     calls: [[u32; CALLS]; KINDS.len()],
+    after_calls: [u32; KINDS.len()],
 }
 
 impl Stubs {
+    /// `fp - sp` in an exit frame that a stub makes.
+    pub const EXIT_BYTES: u32 = EXIT_BYTES;
+
+    /// Where the stub of an exit frame of `kind` goes on once its function has returned.
+    pub fn after_runtime_call(&self, kind: ExitKind) -> u32 {
+        self.after_calls[kind as usize]
+    }
+
     /// The stub that makes a runtime call from an exit frame of `kind`. Its arguments are in the thread. The result of
     /// a `Runtime` one is in the result register. An `Arguments` one is jumped to, with the method register set.
     pub fn runtime(&self, kind: ExitKind, call: RuntimeCall) -> u32 {
@@ -46,7 +55,7 @@ impl Stubs {
         let (call_java, java_return) = call_java(m);
         let resume = resume(m);
         let function = |call| (environment.runtime)(call) as usize;
-        let mut method_entry = resume;
+        let (mut method_entry, mut after_calls) = (resume, [resume; KINDS.len()]);
         let calls = KINDS.map(|kind| {
             let common = m.label();
             let entries = RuntimeCall::ALL.map(|call| {
@@ -60,7 +69,7 @@ impl Stubs {
                 entry
             });
             m.bind(common);
-            exit(m, kind, resume, |_| {});
+            after_calls[kind as usize] = exit(m, kind, resume, |_| {});
             entries
         });
 
@@ -92,6 +101,7 @@ impl Stubs {
             resume: at(resume),
             record_type: at(record_type),
             calls: calls.map(|entries| entries.map(at)),
+            after_calls: after_calls.map(at),
         }
     }
 }
@@ -106,8 +116,8 @@ fn open_exit(m: &mut dyn Masm, function: usize) {
     m.store64(function_slot(m), function as i64);
 }
 
-/// The rest of an exit frame's life. `prepare` runs once registers are saved.
-fn exit(m: &mut dyn Masm, kind: ExitKind, resume: Label, prepare: impl FnOnce(&mut dyn Masm)) {
+/// The rest of an exit frame's life. `prepare` runs once registers are saved. Gives the place after the call.
+fn exit(m: &mut dyn Masm, kind: ExitKind, resume: Label, prepare: impl FnOnce(&mut dyn Masm)) -> Label {
     let registers = m.registers();
     let (integers, floats) = match kind {
         ExitKind::Saving => (registers.allocatable, registers.float_allocatable),
@@ -132,6 +142,7 @@ fn exit(m: &mut dyn Masm, kind: ExitKind, resume: Label, prepare: impl FnOnce(&m
     }
     m.call_c(Callee::Mem(function_slot(m)), Some(registers.result));
     m.branch(Test::nonzero(W64, thread_field!(m, resume.pc)), resume);
+    let after_call = m.here();
     if kind == ExitKind::Saving {
         m.store64(thread_field!(m, arguments), registers.result);
     }
@@ -149,6 +160,7 @@ fn exit(m: &mut dyn Masm, kind: ExitKind, resume: Label, prepare: impl FnOnce(&m
         m.leave();
         m.ret();
     }
+    after_call
 }
 
 /// Copies `bytes`, a multiple of 8 that is used up, from `from` to the stack.

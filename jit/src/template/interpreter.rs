@@ -367,6 +367,8 @@ impl<'a> Tier<'a> for Interpreting {
     fn call_runtime(t: &mut T<'a>, stub: u32, _: u32) {
         t.save(t.m.registers().method);
         t.m.call(Callee::Code(stub));
+        // A virtual thread may return on another stack.
+        t.reload();
     }
 }
 

@@ -6,6 +6,9 @@ use vela_vm::{Class, Handle, library, optimizer};
 use crate::boundary::{Function, Local, Unused};
 use crate::jvm::member::{field_of, method_of};
 
+/// The lookup mode of `MethodHandles.publicLookup`.
+const UNCONDITIONAL: i32 = 0x20;
+
 pub fn find(name: &str) -> Option<Function> {
     Some(match name {
         "init" => address!(init),
@@ -44,8 +47,9 @@ natives! {
         member_name::expand(t, member)?
     }
 
-    fn resolve(t, _class: Unused, member: Handle, caller: Option<&'static Class>, _mode: i32, speculative: bool) -> Local {
-        match member_name::resolve(t, member, caller) {
+    fn resolve(t, _class: Unused, member: Handle, caller: Option<&'static Class>, mode: i32, speculative: bool) -> Local {
+        // A public lookup has `Object` for its class, which says nothing of who asks.
+        match member_name::resolve(t, member, caller.filter(|_| mode != UNCONDITIONAL)) {
             Err(thrown) if speculative && t.is_throwing("java/lang/LinkageError") => {
                 t.catch(thrown);
                 None

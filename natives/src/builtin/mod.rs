@@ -1,5 +1,6 @@
 //! Native methods that no library of the JDK has, because a VM is expected to supply them.
 
+mod continuation;
 mod invoke;
 mod memory;
 
@@ -28,6 +29,7 @@ pub fn find(method: &'static Method) -> Option<usize> {
             "registerNatives",
         ) => address!(registered_already),
         ("java/lang/invoke/MethodHandleNatives", _) => invoke::find(name)?,
+        ("jdk/internal/vm/Continuation", _) => continuation::find(name)?,
         ("jdk/internal/misc/Unsafe", _) => memory::find(name)?,
         ("jdk/internal/misc/ScopedMemoryAccess", "closeScope0") => address!(close_scope),
         ("jdk/internal/perf/Perf", "createLong") => address!(create_counter),

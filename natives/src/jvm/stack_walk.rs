@@ -98,12 +98,13 @@ fn is_walker(class: &'static Class) -> bool {
 
 exports! {
     fn JVM_CallStackWalk(t, walker: Handle, mode: i32, skip: i32, a: usize, b: usize, c: usize, d: usize, e: usize) -> Local {
-        let [size, start, frames] = if vm().jdk.version < 21 { [a, b, c] } else { [c, d, e] };
+        let [continuation, size, start, frames] = if vm().jdk.version < 21 { [0, a, b, c] } else { [b, c, d, e] };
         let (size, start, frames) = (size as i32, start as i32, t.non_null(local(t, frames))?);
         if mode & LIVE_FRAMES != 0 {
             throw!(t, UnsupportedOperationException, "Vela does not implement LiveStackFrame");
         }
-        let below = t.activations().into_iter().skip_while(|frame| is_walker(frame.method.holder()));
+        let all = local(t, continuation).map_or_else(|| Ok(t.activations()), |frozen| t.frozen_activations(frozen))?;
+        let below = all.into_iter().skip_while(|frame| is_walker(frame.method.holder()));
         let mut cursor: Cursor = below.skip(skip as usize).collect::<Vec<_>>().into_iter();
         let count = fill(t, &mut cursor, mode, size, start, frames)?;
         let anchor = Value::Long(&raw mut cursor as i64);

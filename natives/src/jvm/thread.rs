@@ -42,7 +42,15 @@ fn root<'t>(t: &'t Mutator, cell: &std::cell::Cell<usize>) -> Option<Handle<'t>>
 }
 
 fn stacks(t: &Mutator, threads: &[Option<Handle>]) -> Vec<Option<Vec<Activation>>> {
-    t.stop_world(|_| threads.iter().map(|&thread| Some(Thread::of(t, thread?)?.activations())).collect())
+    t.stop_world(|world| {
+        let mounted = |object: Handle| {
+            world.threads().find(|thread| thread.state.current_thread.get() == object.object(t).address())
+        };
+        let stack = |object| {
+            Thread::of(t, object).map(Thread::carrier_activations).or_else(|| mounted(object).map(Thread::activations))
+        };
+        threads.iter().map(|&thread| stack(thread?)).collect()
+    })
 }
 
 exports! {
@@ -123,6 +131,10 @@ exports! {
 
     fn JVM_GetStackTrace(t, thread: Handle) -> Local {
         stacks(t, &[Some(thread)]).remove(0).map(|stack| backtrace::elements(t, &stack)).transpose()?
+    }
+
+    fn JVM_TakeVirtualThreadListToUnblock(t) -> Local {
+        t.take_unblocked_threads()
     }
 
     fn JVM_MonitorWait(t, object: Handle, millis: i64) {

@@ -24,6 +24,8 @@ pub enum Role {
     Linker(Linker),
     /// Stands in an interface table where selection fails, and throws the named error.
     Throw(&'static str),
+    /// Is called in place of a continuation's code to bring its frames back.
+    Thaw,
 }
 
 enum Source {

@@ -46,11 +46,31 @@ pub struct Frame {
 }
 
 impl Frame {
+    /// By their numbers.
+    pub(crate) const EXIT_KINDS: [ExitKind; 4] =
+        [ExitKind::Runtime, ExitKind::Saving, ExitKind::Arguments, ExitKind::Native];
+
     fn exit(fp: usize) -> Option<Frame> {
         let mut exit = Frame { kind: FrameKind::Entry, fp, pc: 0, callee_fp: 0, callee_exit: None };
-        const KINDS: [ExitKind; 4] = [ExitKind::Runtime, ExitKind::Saving, ExitKind::Arguments, ExitKind::Native];
-        exit.kind = FrameKind::Exit(KINDS[(fp != 0).then(|| exit.word(frame::EXIT_KIND))?]);
+        exit.kind = FrameKind::Exit(Frame::EXIT_KINDS[(fp != 0).then(|| exit.word(frame::EXIT_KIND))?]);
         Some(exit)
+    }
+
+    /// The frames from the exit frame at `fp` outward. None is looked at before it is asked for.
+    pub(crate) fn chain(fp: usize) -> impl Iterator<Item = Frame> {
+        let mut last: Option<Frame> = None;
+        std::iter::from_fn(move || {
+            last = last.map_or_else(|| Frame::exit(fp), |frame| frame.caller());
+            last
+        })
+        .fuse()
+    }
+
+    pub(crate) fn collect_activations(&self, all: &mut Vec<Activation>) {
+        let _ = self.activations(&mut |activation| {
+            all.push(activation);
+            ControlFlow::Continue(())
+        });
     }
 
     #[inline]
@@ -116,6 +136,9 @@ impl Frame {
                 visit(Activation { method: self.method(), bci: self.bci() })
             }
             FrameKind::Exit(ExitKind::Native) => visit(Activation { method: self.method(), bci: 0 }),
+            FrameKind::Exit(ExitKind::Arguments) if !self.method().is_static() && self.method().is_intercepted() => {
+                visit(Activation { method: self.method(), bci: 0 })
+            }
             FrameKind::Optimized(blob, installed) => installed.activations(self.pc - blob.start).try_for_each(visit),
             _ => ControlFlow::Continue(()),
         }
@@ -156,21 +179,32 @@ impl Frame {
 impl Thread {
     /// The frames, innermost first. This is the current thread, or the world is stopped.
     pub fn frames(&self) -> impl Iterator<Item = Frame> + use<> {
-        std::iter::successors(Frame::exit(self.state.exit_frame.get()), Frame::caller)
+        Frame::chain(self.state.exit_frame.get())
     }
 
-    /// Visits the running methods, innermost first. This is the current thread, or the world is stopped.
+    /// Visits the running methods, innermost first: those of the virtual thread, if one is mounted. This is the current thread, or the world is stopped.
     #[inline]
     pub fn walk(&self, mut visit: impl FnMut(Activation) -> ControlFlow<()>) {
-        let _ = self.frames().try_for_each(|frame| frame.activations(&mut visit));
+        let boundary = self.virtual_boundary();
+        let _ = self
+            .frames()
+            .take_while(|frame| Some(frame.fp) != boundary)
+            .try_for_each(|frame| frame.activations(&mut visit));
     }
 
     pub fn activations(&self) -> Vec<Activation> {
-        let mut all = Vec::new();
-        self.walk(|activation| {
-            all.push(activation);
-            ControlFlow::Continue(())
-        });
+        let (boundary, mut all) = (self.virtual_boundary(), Vec::new());
+        self.frames()
+            .take_while(|frame| Some(frame.fp) != boundary)
+            .for_each(|frame| frame.collect_activations(&mut all));
+        all
+    }
+
+    /// The methods of the platform thread, without those of a virtual thread that it carries.
+    pub fn carrier_activations(&self) -> Vec<Activation> {
+        let (boundary, mut all) = (self.virtual_boundary(), Vec::new());
+        let own = self.frames().skip_while(|frame| boundary.is_some_and(|boundary| frame.fp != boundary));
+        own.for_each(|frame| frame.collect_activations(&mut all));
         all
     }
 }

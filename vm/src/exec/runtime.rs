@@ -55,7 +55,7 @@ fn method_lock(t: &Mutator) -> Handle<'_> {
 }
 
 fn lock(t: &Mutator, object: Handle) -> Throws<u64> {
-    t.lock(object);
+    t.lock_or_freeze(object);
     Ok(0)
 }
 
@@ -124,8 +124,11 @@ pub(super) fn function(call: RuntimeCall) -> RuntimeFunction {
         }),
         RuntimeCall::Deoptimize => entry!(|t| optimizer::deoptimize(t, &calling_frame(t)).map(|()| 0)),
         RuntimeCall::DivertedReturn => entry!(|t| optimizer::diverted_return(t, &calling_frame(t)).map(|()| 0)),
-        // SAFETY: the wrapper passes a local reference.
-        RuntimeCall::NativeLock => entry!(|t, locked| lock(t, unsafe { Handle::at(locked as usize) })),
+        RuntimeCall::NativeLock => entry!(|t, locked| {
+            // SAFETY: the wrapper passes a local reference.
+            t.lock(unsafe { Handle::at(locked as usize) });
+            Ok(0)
+        }),
         RuntimeCall::NativeReturn => entry!(|t, locked| {
             t.poll();
             // SAFETY: the wrapper passes a local reference or 0.

@@ -20,6 +20,7 @@ use crate::link::invoke::{Linker, polymorphic};
 use crate::link::site;
 use crate::memory::low;
 use crate::options::{Mode, Tier};
+use crate::thread::continuation;
 use crate::{Class, Handle, Method, Mutator, Throws, library, optimizer, throw, vm};
 
 /// How many entries and loop iterations a method gets in a tier before it moves on.
@@ -59,6 +60,9 @@ fn redirect(method: &Method, old: usize, new: usize) {
 
 /// [`RuntimeCall::MethodEntry`](vela_jit::abi::RuntimeCall::MethodEntry).
 pub(super) fn enter(t: &Mutator, method: &'static Method, frame: &Frame) -> Throws<()> {
+    if method.is_intercepted() {
+        return continuation::intercept(t, method, frame);
+    }
     if t.stack_is_full(frame.fp, method.header.frame_bytes as usize) {
         return Err(t.raise_stack_overflow());
     }
@@ -100,6 +104,7 @@ fn first_entry(t: &Mutator, method: &'static Method, frame: &Frame) -> Throws<us
                 t.raise(error, Some(&format!("No public, unambiguous selection of '{}'", method.source_form())))
             );
         }
+        Some(Role::Thaw) => unreachable!("it is intercepted"),
         None if method.is_abstract() => return Err(raise_abstract(t, method, frame)),
         None => holder.link(t)?,
     }

@@ -110,9 +110,6 @@ pub fn resolve(t: &Mutator, member: Handle, caller: Option<&'static Class>) -> T
         throw!(t, IllegalArgumentException, "nothing to resolve");
     };
     let (class, name, descriptor) = (Class::of_mirror(t, class), name.to_utf8(t), descriptor(t, of_type));
-    if let Some(caller) = caller {
-        caller.check_class_access(t, class)?;
-    }
     class.link(t)?;
     let flags = member.get::<i32>(t, layout.flags);
     let reference = Reference { from: caller, class, name: &name, descriptor: &descriptor };

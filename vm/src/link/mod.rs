@@ -12,7 +12,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
 use parking_lot::Mutex;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use vela_classfile::attribute::Bootstrap;
 use vela_jit::abi::Site;
 
@@ -25,6 +25,7 @@ pub(crate) struct Linkage {
     sites: OnceLock<u32>,
     prepared: OnceLock<()>,
     bootstraps: OnceLock<Vec<Bootstrap<'static>>>,
+    late_stores: OnceLock<FxHashSet<u16>>,
     /// The error of each site, by address, whose resolution has failed. It also orders the writing of sites.
     failures: Mutex<FxHashMap<u32, Root>>,
 }

@@ -2,8 +2,9 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
+use rustc_hash::FxHashSet;
 use vela_classfile::Signature;
-use vela_classfile::bytecode::{Instruction, InvokeKind, decode};
+use vela_classfile::bytecode::{Instruction, InvokeKind, decode, instructions};
 use vela_jit::abi::{Dispatch, Site, ready};
 
 use super::invoke::{self, Linked};
@@ -72,7 +73,9 @@ fn field<'t>(t: &'t Mutator, method: &'static Method, index: u16, bit: u8) -> Th
     let (class, is_static) = (method.holder(), bit & (ready::GET_STATIC | ready::PUT_STATIC) != 0);
     let field = class.reference(t, index)?.field(t, is_static)?;
     let holder = field.holder();
+    let mut lasting = true;
     if field.is_final() && bit & (ready::PUT | ready::PUT_STATIC) != 0 {
+        lasting = !class.late_stores().contains(&index);
         let (sort, initializer) = if is_static { ("static", "<clinit>") } else { ("non-static", "<init>") };
         let update = || format!("Update to {sort} final field {holder}.{} attempted from a different", field.name);
         if holder != class {
@@ -91,13 +94,33 @@ fn field<'t>(t: &'t Mutator, method: &'static Method, index: u16, bit: u8) -> Th
     if is_static {
         holder.initialize(t)?;
     }
-    Ok(publish(t, class, class.site(index.into()), bit, !is_static || holder.is_initialized(), |site| {
+    Ok(publish(t, class, class.site(index.into()), bit, lasting && (!is_static || holder.is_initialized()), |site| {
         site.kind.store(field.basic_type() as u8, Relaxed);
         site.dispatch.store(field.is_volatile().into(), Relaxed);
         site.offset.store(field.offset as i32, Relaxed);
         site.root.store(holder.header.mirror, Relaxed);
         site.target.store(holder.id().0, Relaxed);
     }))
+}
+
+impl Class {
+    /// The field references that are stored to outside their initializers, where a final field must fail to resolve.
+    fn late_stores(&'static self) -> &'static FxHashSet<u16> {
+        self.linkage.late_stores.get_or_init(|| {
+            let is_checked = !self.loader.is_boot() && self.file().is_some_and(|file| file.major >= 53);
+            let mut stores = FxHashSet::default();
+            for method in self.methods.iter().filter(|_| is_checked) {
+                for (_, instruction) in instructions(method.declared_code().unwrap_or_default().bytes, 0) {
+                    match instruction {
+                        Instruction::PutField(index) if method.name() != "<init>" => stores.insert(index),
+                        Instruction::PutStatic(index) if method.name() != "<clinit>" => stores.insert(index),
+                        _ => false,
+                    };
+                }
+            }
+            stores
+        })
+    }
 }
 
 fn call<'t>(t: &'t Mutator, class: &'static Class, kind: InvokeKind, index: u16) -> Throws<&'t Site> {

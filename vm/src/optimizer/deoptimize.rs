@@ -3,6 +3,7 @@
 //! The values are first read into handles, since making the objects that escape analysis removed may collect. The new
 //! frames are then laid out in a buffer, which the runtime call's stub copies over the old frame.
 
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use vela_classfile::bytecode::decode;
@@ -209,7 +210,7 @@ pub(crate) fn deoptimize(t: &Mutator, frame: &Frame) -> Throws<()> {
         method.body().optimizer.record(trap);
         stopped.code.retire(format_args!("{:?} in {method} at {}", trap.reason, trap.bci));
     } else if t.next_hash().is_multiple_of(8) {
-        divert(t, |_| true);
+        t.frames().for_each(|frame| divert(&frame, |_| true));
     }
     stopped.resume(t, &stopped.rebuild(t)?);
     Ok(())
@@ -280,17 +281,26 @@ pub(crate) fn unwind<'t>(t: &'t Mutator, frame: &Frame, exception: &mut Handle<'
     false
 }
 
-/// Makes the chosen optimized frames of a thread deoptimize when control returns to them.
-fn divert(thread: &Thread, is_chosen: impl Fn(&Installed) -> bool) {
-    for frame in thread.frames() {
-        if let FrameKind::Optimized(_, installed) = frame.kind
-            && is_chosen(installed)
-        {
-            let callee = Frame { fp: frame.callee_fp, ..frame };
-            frame.set_word(frame::DIVERTED_RETURN, frame.pc);
-            callee.set_word(frame::RETURN_ADDRESS, vm().shared.generator.stubs.diverted_return as usize);
-        }
+/// Makes a frame, if it is optimized and chosen, deoptimize when control returns to it.
+fn divert(frame: &Frame, is_chosen: impl Fn(&Installed) -> bool) {
+    if let FrameKind::Optimized(_, installed) = frame.kind
+        && is_chosen(installed)
+    {
+        let callee = Frame { fp: frame.callee_fp, ..*frame };
+        frame.set_word(frame::DIVERTED_RETURN, frame.pc);
+        callee.set_word(frame::RETURN_ADDRESS, vm().shared.generator.stubs.diverted_return as usize);
     }
+}
+
+pub(crate) fn divert_if_abandoned(frame: &Frame) {
+    divert(frame, |installed| installed.is_abandoned.load(Relaxed));
+}
+
+static ABANDONMENTS: AtomicUsize = AtomicUsize::new(0);
+
+/// How often code has been abandoned. Frames that were off every stack meanwhile have yet to be diverted.
+pub(crate) fn abandonments() -> usize {
+    ABANDONMENTS.load(Relaxed)
 }
 
 /// Sees to it that no more of the given code runs.
@@ -298,6 +308,7 @@ pub(super) fn abandon(t: &Mutator, broken: &[Optimized]) {
     broken.iter().for_each(|code| code.retire("an assumption failed"));
     t.stop_world(|world| {
         broken.iter().for_each(|code| code.installed.is_abandoned.store(true, Relaxed));
-        world.threads().for_each(|thread| divert(thread, |installed| installed.is_abandoned.load(Relaxed)));
+        ABANDONMENTS.fetch_add(1, Relaxed);
+        world.threads().flat_map(Thread::frames).for_each(|frame| divert_if_abandoned(&frame));
     });
 }

@@ -19,7 +19,7 @@ use vela_jit::abi::frame;
 use vela_jit::compiled::{Site, Source, Tables};
 use vela_jit::runtime::{Reason, Trap};
 
-pub(crate) use self::deoptimize::{deoptimize, diverted_return, unwind};
+pub(crate) use self::deoptimize::{abandonments, deoptimize, divert_if_abandoned, diverted_return, unwind};
 pub(crate) use self::dependencies::class_linked;
 pub use self::dependencies::set_call_site_target;
 pub(crate) use self::queue::request;

@@ -4,6 +4,7 @@
 //! is the current thread while it is managed. [`Thread`]s are never freed, only reused, so a stale reference to one
 //! can at worst wake a stranger early, which every wait allows for.
 
+pub(crate) mod continuation;
 pub mod counters;
 pub mod java;
 pub mod monitor;
@@ -50,6 +51,12 @@ pub struct Thread {
     hash_state: Cell<u64>,
     /// What `Resolve` returns while a class is being initialized.
     pub(crate) temporary_site: Site,
+    /// The continuations that are running, outermost first.
+    mounts: RefCell<Vec<continuation::Mount>>,
+    /// How the intercepted method that is about to be entered again froze.
+    thawed: Cell<Option<continuation::Stop>>,
+    /// A continuation's frames on their way to or from the heap.
+    frozen_words: RefCell<Vec<usize>>,
     /// Where `PushLocalFrame` left the handles.
     pub local_frames: RefCell<Vec<usize>>,
 }
@@ -115,6 +122,9 @@ impl Thread {
             is_daemon: Cell::new(true),
             hash_state: Cell::new(0),
             temporary_site,
+            mounts: RefCell::default(),
+            thawed: Cell::new(None),
+            frozen_words: RefCell::default(),
             local_frames: RefCell::default(),
         })))
     }

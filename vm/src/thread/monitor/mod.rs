@@ -5,6 +5,8 @@
 //! `CONTENDED` is set exactly while the table lists a thread that wants to enter, and changes only under the lock of
 //! the object's bucket. Releasing wakes one such thread, which then competes with newcomers.
 
+mod unmounted;
+
 use std::cell::Cell;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::Duration;
@@ -15,22 +17,33 @@ use vela_gc::layout::state::{CONTENDED, HASH_SHIFT, LOCKED};
 
 use super::java::Status;
 use super::{Mutator, Thread, park};
-use crate::{Handle, Throws, throw};
+use crate::{Handle, Root, Throws, throw};
 
 /// Marks an entry of the lock stack whose object an older entry has too.
-const RECURSIVE: usize = 1;
+pub(super) const RECURSIVE: usize = 1;
 const SPINS: u32 = 100;
 
-/// A thread in line for the monitor of its `blocked_on`.
+enum Who {
+    /// A thread that is blocked on the monitor of its `blocked_on`.
+    Blocked(&'static Thread),
+    /// A virtual thread that has given up its carrier.
+    Unmounted { thread: Root, object: Root },
+}
+
+/// A thread in line for a monitor.
 struct Waiter {
-    thread: &'static Thread,
+    who: Who,
     /// Whether it wants to enter, rather than to be notified.
     entering: bool,
 }
 
 impl Waiter {
-    fn is_for(&self, object: Object, entering: bool) -> bool {
-        self.entering == entering && self.thread.blocked_on.get() == object.address()
+    fn is_for(&self, t: &Mutator, wanted: Object, entering: bool) -> bool {
+        self.entering == entering
+            && match self.who {
+                Who::Blocked(thread) => thread.blocked_on.get() == wanted.address(),
+                Who::Unmounted { object, .. } => object.object(t) == Some(wanted),
+            }
     }
 }
 
@@ -56,7 +69,14 @@ impl Thread {
         }
     }
 
-    fn push_lock(&self, entry: usize) {
+    /// Removes the entries after the first `kept`.
+    pub(super) fn take_locks(&self, kept: usize) -> Vec<usize> {
+        let taken: Vec<_> = self.lock_stack()[kept..].iter().map(Cell::get).collect();
+        self.state.locks_top.set(self.state.locks_top.get() - 8 * taken.len());
+        taken
+    }
+
+    pub(super) fn push_lock(&self, entry: usize) {
         let depth = self.lock_stack().len();
         if self.state.locks_top.get() == self.state.locks_end.get() {
             self.locks.borrow_mut().resize(2 * (depth + 1), 0);
@@ -98,15 +118,21 @@ impl Mutator {
         }
     }
 
+    /// Enters the monitor unless another thread holds it.
+    fn try_lock(&self, object: Handle) -> bool {
+        let recursive = !self.try_acquire(object);
+        let entered = !recursive || self.holds_lock(object);
+        if entered {
+            self.push_lock(object.object(self).address() + usize::from(recursive));
+        }
+        entered
+    }
+
     pub fn lock(&self, object: Handle) {
-        let recursive = !self.try_acquire(object) && {
-            let held = self.holds_lock(object);
-            if !held {
-                self.acquire(object);
-            }
-            held
-        };
-        self.push_lock(object.object(self).address() + usize::from(recursive));
+        if !self.try_lock(object) {
+            self.acquire(object);
+            self.push_lock(object.object(self).address());
+        }
     }
 
     pub fn unlock(&self, object: Handle) -> Throws<()> {
@@ -137,31 +163,40 @@ impl Mutator {
         object.object(self).state().fetch_update(Acquire, Relaxed, take).is_ok()
     }
 
+    fn spin(&self, object: Handle) -> bool {
+        (0..SPINS).any(|_| {
+            std::hint::spin_loop();
+            self.try_acquire(object)
+        })
+    }
+
+    /// Takes the monitor and says so, or else puts `who` in its line.
+    fn acquire_or_join(&self, object: Handle, who: impl FnOnce() -> Who) -> bool {
+        let mut waiters = bucket(self, object);
+        let claim = |state: u32| Some(state | if state & LOCKED == 0 { LOCKED } else { CONTENDED });
+        let was_free =
+            object.object(self).state().fetch_update(Acquire, Relaxed, claim).is_ok_and(|old| old & LOCKED == 0);
+        if !was_free {
+            waiters.push(Waiter { who: who(), entering: true });
+        }
+        was_free
+    }
+
     fn acquire(&self, object: Handle) {
-        loop {
-            for _ in 0..SPINS {
-                if self.try_acquire(object) {
-                    return;
-                }
-                std::hint::spin_loop();
-            }
-            let mut waiters = bucket(self, object);
-            let contend = |state: u32| (state & LOCKED != 0).then_some(state | CONTENDED);
-            if object.object(self).state().fetch_update(Relaxed, Relaxed, contend).is_ok() {
-                self.join(&mut waiters, object, true);
-                drop(waiters);
-                self.with_status(Status::Blocked, || self.wait_for_turn(object));
-            }
+        while !self.spin(object) && !self.acquire_or_join(object, || self.blocked(object)) {
+            self.with_status(Status::Blocked, || self.wait_for_turn(object));
         }
     }
 
-    fn join(&self, waiters: &mut Vec<Waiter>, object: Handle, entering: bool) {
+    fn blocked(&self, object: Handle) -> Who {
         self.blocked_on.set(object.object(self).address());
-        waiters.push(Waiter { thread: self.thread(), entering });
+        Who::Blocked(self.thread())
     }
 
     fn position(&self, waiters: &[Waiter]) -> Option<usize> {
-        waiters.iter().position(|waiter| std::ptr::eq(waiter.thread, self.thread()))
+        waiters
+            .iter()
+            .position(|waiter| matches!(waiter.who, Who::Blocked(thread) if std::ptr::eq(thread, self.thread())))
     }
 
     /// Waits until a release takes this thread out of the table.
@@ -178,12 +213,17 @@ impl Mutator {
             return;
         }
         let mut waiters = bucket(self, object);
-        let next = waiters.iter().position(|waiter| waiter.is_for(raw, true)).map(|index| waiters.remove(index));
-        let more = waiters.iter().any(|waiter| waiter.is_for(raw, true));
+        let next = waiters.iter().position(|waiter| waiter.is_for(self, raw, true)).map(|index| waiters.remove(index));
+        let more = waiters.iter().any(|waiter| waiter.is_for(self, raw, true));
         state.fetch_and(if more { !LOCKED } else { !(LOCKED | CONTENDED) }, Release);
         drop(waiters);
-        if let Some(next) = next {
-            next.thread.parker.signal(park::MONITOR);
+        match next.map(|next| next.who) {
+            Some(Who::Blocked(thread)) => thread.parker.signal(park::MONITOR),
+            Some(Who::Unmounted { thread, object }) => {
+                object.free(self);
+                unmounted::unblock(thread);
+            }
+            None => {}
         }
     }
 
@@ -194,7 +234,7 @@ impl Mutator {
             throw!(self, InterruptedException);
         }
         let deadline = park::deadline(timeout);
-        self.join(&mut bucket(self, object), object, false);
+        bucket(self, object).push(Waiter { who: self.blocked(object), entering: false });
         self.set_status(self, if timeout.is_some() { Status::WaitingTimed } else { Status::Waiting });
         self.release(object);
         let notified = loop {
@@ -223,9 +263,12 @@ impl Mutator {
         let raw = object.object(self);
         // Waiting gives an object a hash.
         if raw.state().load(Relaxed) >> HASH_SHIFT != 0 {
-            for waiter in bucket(self, object).iter_mut().filter(|waiter| waiter.is_for(raw, false)).take(count) {
+            for waiter in bucket(self, object).iter_mut().filter(|waiter| waiter.is_for(self, raw, false)).take(count) {
                 waiter.entering = true;
-                waiter.thread.set_status(self, Status::Blocked);
+                match waiter.who {
+                    Who::Blocked(thread) => thread.set_status(self, Status::Blocked),
+                    Who::Unmounted { thread, .. } => unmounted::notify(self, thread),
+                }
                 raw.state().fetch_or(CONTENDED, Relaxed);
             }
         }
