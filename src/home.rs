@@ -32,10 +32,13 @@ fn home_of(program: &Path) -> Option<PathBuf> {
     Some(program.ancestors().nth(2)?.to_owned()).filter(|home| home.join("lib/modules").is_file())
 }
 
-/// The home that this executable is the `java` of, else `JAVA_HOME`, else that of `java` on `PATH`.
-pub fn find() -> Result<PathBuf, String> {
+/// The home that was `given`, else the one that this executable is the `java` of, else `JAVA_HOME`, else that of `java` on `PATH`.
+pub fn find(given: &Path) -> Result<PathBuf, String> {
     let own = env::current_exe().ok().filter(|program| program.ends_with("bin/java")).and_then(|java| home_of(&java));
-    let home = match (own, env::var_os("JAVA_HOME").filter(|home| !home.is_empty())) {
+    let home = match (
+        Some(given.into()).filter(|_| given != "").or(own),
+        env::var_os("JAVA_HOME").filter(|home| !home.is_empty()),
+    ) {
         (Some(own), _) => own,
         (None, Some(home)) => fs::canonicalize(&home).unwrap_or(home.into()),
         (None, None) => {

@@ -20,7 +20,7 @@ fn main() {
         }
         _ => {}
     }
-    let jdk = home::find().unwrap_or_else(|message| fatal(message));
+    let jdk = home::find(&command.options.java_home).unwrap_or_else(|message| fatal(message));
     if let Action::MakeHome(target) = &command.action {
         return home::make(&jdk, target)
             .unwrap_or_else(|error| fatal(format_args!("cannot make {}: {error}", target.display())));
@@ -28,7 +28,7 @@ fn main() {
     command.options.java_home = jdk;
     boot::create(std::mem::take(&mut command.options), vela_natives::natives()).unwrap_or_else(|error| fatal(error));
     // The first thread's stack size is not ours to choose, so Java's main thread is another.
-    let builder = std::thread::Builder::new().stack_size(vela_vm::thread::stack_bytes(None));
+    let builder = std::thread::Builder::new().name("vela".into()).stack_size(vela_vm::thread::stack_bytes(None));
     let main = builder
         .spawn(move || run(&command))
         .unwrap_or_else(|error| fatal(format_args!("cannot start a thread with that stack: {error}")));

@@ -7,6 +7,7 @@ mod boundary;
 mod variadic;
 
 mod builtin;
+mod foreign;
 mod jni;
 mod jvm;
 

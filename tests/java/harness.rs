@@ -16,7 +16,7 @@ pub const TIERS: &[&[&str]] = &[
     &[],
 ];
 
-/// The JDKs of `VELA_TEST_JDKS`, or else the one that `vela` would find.
+/// The JDKs of `VELA_TEST_JDKS`, newest first, or else the one that `vela` would find.
 pub static JDKS: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {
     if let Some(homes) = env::var_os("VELA_TEST_JDKS").or_else(|| env::var_os("JAVA_HOME")) {
         return env::split_paths(&homes).collect();
@@ -125,21 +125,31 @@ pub fn source(name: &str) -> PathBuf {
 
 /// Compiles for Java 17, so that every JDK can run the result.
 pub fn javac(into: &Path, sources: impl IntoIterator<Item = impl AsRef<OsStr>>) {
-    let quick = ["-J-XX:TieredStopAtLevel=1", "-J-XX:+UseSerialGC", "-proc:none", "-nowarn", "-encoding", "UTF-8"];
-    succeed(
-        Jvm::tool(&JDKS[0], "javac")
-            .command()
-            .args(quick)
-            .args(["-g", "-source", "17", "-target", "17", "-d"])
-            .arg(into)
-            .args(sources),
-    );
+    javac_for("17", into, sources);
+}
+
+fn javac_for(version: &str, into: &Path, sources: impl IntoIterator<Item = impl AsRef<OsStr>>) {
+    let quick =
+        ["-J-XX:TieredStopAtLevel=1", "-J-XX:+UseSerialGC", "-proc:none", "-nowarn", "-encoding", "UTF-8", "-g"];
+    let mut command = Jvm::tool(&JDKS[0], "javac").command();
+    succeed(command.args(quick).args(["-source", version, "-target", version, "-d"]).arg(into).args(sources));
+}
+
+pub fn version(home: &Path) -> u32 {
+    let release = fs::read_to_string(home.join("release")).unwrap();
+    release.split("JAVA_VERSION=\"").nth(1).unwrap().split(['.', '"', '-']).next().unwrap().parse().unwrap()
+}
+
+/// The oldest Java that `tests/programs/NAME.java` runs on, which its first line gives if that is not 17.
+pub fn oldest_java(name: &str) -> u32 {
+    let text = fs::read_to_string(source(&format!("{name}.java"))).unwrap();
+    text.strip_prefix("// Java ").map_or(17, |rest| rest.lines().next().unwrap().parse().unwrap())
 }
 
 /// Compiles `tests/programs/NAME.java` into a folder named `label`, and `NAME.c` too, if there is one, with `cc`.
 pub fn build(name: &str, label: &str, cc: &str) -> PathBuf {
     let folder = scratch(label);
-    javac(&folder, [source(&format!("{name}.java"))]);
+    javac_for(&oldest_java(name).to_string(), &folder, [source(&format!("{name}.java"))]);
     let (c, include) = (source(&format!("{name}.c")), JDKS[0].join("include"));
     if c.exists() {
         let mut command = Command::new(cc);

@@ -44,7 +44,7 @@ fn launches_as_java_does() {
         "-p modules -m m/p.App",
         "source/Echo.java exit",
         "--dry-run Echo",
-        "-p modules --describe-module java.sql --dry-run",
+        "--describe-module java.sql",
         "Absent",
         "Torn",
         "-jar absent.jar",

@@ -5,3 +5,4 @@ mod harness;
 mod launcher;
 mod programs;
 mod random;
+mod trouble;

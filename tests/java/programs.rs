@@ -1,6 +1,6 @@
 //! The programs in `tests/programs`, on each JDK, in each tier and on each kind of heap.
 
-use crate::harness::{JDKS, Jvm, TIERS, assert_agrees, build};
+use crate::harness::{JDKS, Jvm, TIERS, assert_agrees, build, oldest_java, version};
 
 const HEAPS: &[&[&str]] = &[
     &["-XX:-UseCompressedOops", "-XX:+VerifyGC", "-Xmn1m"],
@@ -10,13 +10,14 @@ const NO_COLLECTION: &[&[&str]] = &[&["-XX:+UseEpsilonGC"]];
 
 /// `common` options go to HotSpot too.
 fn agrees_with_hotspot(name: &str, common: &[&str], modes: &[&[&[&str]]]) {
-    let folder = build(name, name, "cc");
-    for home in JDKS.iter() {
-        let expected = Jvm::hotspot(home).run(&folder, common, &[name]);
+    let mut folder = None;
+    for home in JDKS.iter().filter(|home| version(home) >= oldest_java(name)) {
+        let folder = folder.get_or_insert_with(|| build(name, name, "cc"));
+        let expected = Jvm::hotspot(home).run(folder, common, &[name]);
         assert_eq!(expected.status, 0, "HotSpot fails {name}: {}", expected.stderr);
         for options in modes.concat() {
             assert_agrees(
-                &Jvm::vela(home).run(&folder, &[common, options].concat(), &[name]),
+                &Jvm::vela(home).run(folder, &[common, options].concat(), &[name]),
                 &expected,
                 (home, options),
             );
@@ -42,4 +43,9 @@ fn memory() {
 #[test]
 fn management() {
     agrees_with_hotspot("Management", &["-Xmx64m"], &[&[&[]]]);
+}
+
+#[test]
+fn foreign() {
+    agrees_with_hotspot("Foreign", &[], &[&TIERS[..3], HEAPS]);
 }

@@ -47,6 +47,7 @@ pub fn create(options: Options, natives: Natives) -> Result<&'static Vm, StartEr
     low::reserve().map_err(StartError::Memory)?;
     let heap = Heap::new(options.heap.clone())?;
     safepoint::prepare();
+    crate::fault::install();
     let shared = Shared::generate(target, &heap);
     Ok(VM.get_or_init(|| Vm { options, heap, target, jdk, started, natives, shared }))
 }

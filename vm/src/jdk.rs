@@ -23,7 +23,7 @@ pub struct Jdk {
     pub class_version: u16,
     pub(crate) image: Image,
     /// `libjava.so`
-    pub(crate) java: Library,
+    pub java: Library,
 }
 
 impl Jdk {
@@ -54,7 +54,7 @@ pub fn open_library(home: &Path, name: &str) -> Result<Library, libloading::Erro
 }
 
 /// The address of a symbol in a library.
-pub(crate) fn find_symbol(library: &Library, name: &CStr) -> Option<usize> {
+pub fn find_symbol(library: &Library, name: &CStr) -> Option<usize> {
     // SAFETY: the symbol is only used as an address.
     unsafe { library.get::<*mut ()>(name.to_bytes_with_nul()) }.ok().map(|symbol| symbol.into_raw() as usize)
 }

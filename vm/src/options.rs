@@ -79,6 +79,8 @@ pub struct Options {
     pub assertions: Assertions,
     pub no_finalization: bool,
     pub no_explicit_collection: bool,
+    /// `-XX:-RedirectChildJVMs`
+    pub keeps_child_jvms: bool,
     /// `-Xrs`
     pub reduce_signals: bool,
     /// `-XX:ActiveProcessorCount`

@@ -3,6 +3,7 @@
 mod continuation;
 mod invoke;
 mod memory;
+mod process;
 
 use std::ops::ControlFlow::{Break, Continue};
 
@@ -12,6 +13,8 @@ use vela_vm::{Handle, Method, Mutator};
 use crate::boundary::{Function, Local, Unused};
 use crate::jni::array::wrap_memory;
 use crate::jvm::{object, system, thread};
+
+const FOREIGN: &str = "jdk/internal/foreign/abi/";
 
 pub fn find(method: &'static Method) -> Option<usize> {
     let (class, name) = (method.holder().name.0, std::str::from_utf8(method.name().0).ok()?);
@@ -30,6 +33,11 @@ pub fn find(method: &'static Method) -> Option<usize> {
         ) => address!(registered_already),
         ("java/lang/invoke/MethodHandleNatives", _) => invoke::find(name)?,
         ("jdk/internal/vm/Continuation", _) => continuation::find(name)?,
+        ("java/lang/ProcessImpl", "forkAndExec") if !vela_vm::vm().options.keeps_child_jvms => {
+            address!(process::fork_and_exec)
+        }
+        (class, "registerNatives") if class.starts_with(FOREIGN) => address!(registered_already),
+        (class, _) if class.starts_with(FOREIGN) || name == "linkToNative" => crate::foreign::find(method, name)?,
         ("jdk/internal/misc/Unsafe", _) => memory::find(name)?,
         ("jdk/internal/misc/ScopedMemoryAccess", "closeScope0") => address!(close_scope),
         ("jdk/internal/perf/Perf", "createLong") => address!(create_counter),

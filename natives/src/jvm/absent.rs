@@ -13,7 +13,7 @@ macro_rules! constants {
 }
 
 constants! {
-    1: JVM_IsContinuationsSupported JVM_SupportsCX8 JVM_IsUseContainerSupport;
+    1: JVM_IsContinuationsSupported JVM_SupportsCX8 JVM_IsUseContainerSupport JVM_IsForeignLinkerSupported;
     // There is no class archive.
     0: JVM_IsCDSDumpingEnabled JVM_IsSharingEnabled JVM_IsDumpingClassList JVM_GetCDSConfigStatus JVM_GetRandomSeedForDumping
         JVM_InitializeFromArchive JVM_NeedsClassInitBarrierForCDS JVM_LookupLambdaProxyClassFromArchive JVM_AOTEndRecording
@@ -24,7 +24,7 @@ constants! {
         JVM_VirtualThreadDisableSuspend JVM_VirtualThreadPinnedEvent;
     // The library only wants its arguments to escape.
     0: JVM_EnsureMaterializedForStackWalk_func;
-    0: JVM_IsStaticallyLinked JVM_IsForeignLinkerSupported JVM_RegisterContinuationMethods;
+    0: JVM_IsStaticallyLinked JVM_RegisterContinuationMethods;
 }
 
 macro_rules! unsupported {

@@ -45,16 +45,22 @@ fn place(code: &Code, limit: usize) -> Option<usize> {
     let start = TOP.fetch_update(Relaxed, Relaxed, |top| Some(top + size).filter(|&end| end <= limit)).ok()?;
     // SAFETY: the range is mapped, and nobody else has it.
     code.copy_to(unsafe { std::slice::from_raw_parts_mut(start as *mut u8, size) }, start as u32);
+    publish(start..start + size);
+    Some(start)
+}
+
+/// Makes freshly written code fit to run on every processor.
+#[cfg_attr(target_arch = "x86_64", allow(unused_variables))]
+pub fn publish(range: std::ops::Range<usize>) {
     #[cfg(target_arch = "aarch64")]
     {
         unsafe extern "C" {
             fn __clear_cache(start: usize, end: usize);
         }
         // SAFETY: the range is mapped.
-        unsafe { __clear_cache(start, start + size) };
+        unsafe { __clear_cache(range.start, range.end) };
     }
     safepoint::synchronize_instructions();
-    Some(start)
 }
 
 /// Installs code that no stack walk needs to identify.

@@ -141,7 +141,7 @@ fn raise_abstract(t: &Mutator, method: &Method, frame: &Frame) -> crate::Thrown 
     t.raise("java/lang/AbstractMethodError", Some(&message))
 }
 
-fn linker_entry(t: &Mutator, method: &Method, linker: Linker) -> Throws<usize> {
+fn linker_entry(t: &Mutator, method: &'static Method, linker: Linker) -> Throws<usize> {
     let invoke = library::invoke(t)?;
     let (form, entry) = (invoke.method_handle.form as i32, invoke.lambda_form.entry as i32);
     let linker = match linker {
@@ -149,7 +149,7 @@ fn linker_entry(t: &Mutator, method: &Method, linker: Linker) -> Throws<usize> {
         Linker::Static => stubs::Linker::Static,
         Linker::Special => stubs::Linker::Special,
         Linker::Virtual | Linker::Interface => stubs::Linker::Dispatched,
-        Linker::Native => throw!(t, UnsupportedOperationException, "Vela does not implement foreign function calls"),
+        Linker::Native => return Ok(native::entry(t, method)? as usize),
     };
     let code = vm().shared.generator.linker(linker, &method.signature(), invoke.member_name.target as i32);
     Ok(code::install_stub(&code) as usize)

@@ -62,6 +62,7 @@ const LAUNCH: &[Spec] = options! { c, v;
         c.set("jdk.internal.javac.source", v)
     };
     "-D" Joined("NAME=VALUE"), "set a system property" => c.define(v);
+    "--java-home" Separate("DIR"), "the JDK whose class library is used" => c.options.java_home = v.into();
     "--dry-run" Bare, "load the main class, but do not run it" => c.action = Action::DryRun;
     "--version" Bare, "print the version" => c.action = Action::Version { to_stderr: false };
     "-version" Bare, "print the version to standard error" => c.action = Action::Version { to_stderr: true };
@@ -135,6 +136,8 @@ const RUNTIME: &[Spec] = options! { c, v;
     "-noverify" Bare, "verify no class" => c.options.verify = Verify::None;
     "-verbose:class" | "-verbose" Bare, "print each class as it is loaded" => c.options.verbose_class = true;
     "-Xrs" Bare, "leave SIGINT, SIGTERM, SIGHUP and SIGQUIT alone" => c.options.reduce_signals = true;
+    "RedirectChildJVMs" Switch, "a program that starts ${java.home}/bin/java gets Vela; on by default" =>
+        c.options.keeps_child_jvms = v == "-";
     "IgnoreUnrecognizedVMOptions" Switch, "skip unknown -XX options" => c.ignores_unknown = v == "+";
 };
 
