@@ -21,7 +21,7 @@ use crate::link::site;
 use crate::memory::low;
 use crate::options::{Mode, Tier};
 use crate::thread::continuation;
-use crate::{Class, Handle, Method, Mutator, Throws, library, optimizer, throw, vm};
+use crate::{Class, Handle, Method, Mutator, Throws, library, optimizer, vm};
 
 /// How many entries and loop iterations a method gets in a tier before it moves on.
 struct Budget {
