@@ -1,6 +1,7 @@
 //! Gathers arguments from the environment, the command line and `@files`, as `java` does.
 
 use std::ffi::OsString;
+use std::io::{Read, Seek, SeekFrom};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::{env, fs};
 
@@ -121,6 +122,16 @@ fn describe_launch(command: &mut Command) {
     command.set("java.class.path", &class_path);
     command.set("sun.java.launcher", "SUN_STANDARD");
     command.set("sun.java.command", &words.join(" "));
+}
+
+/// Whether the file can be read and ends like a zip archive. The messages are those that scripts expect of `java`.
+pub fn check_jar(path: &str) -> Result<(), &'static str> {
+    /// The last record, which a comment may follow.
+    const MOST_TAIL_BYTES: u64 = 22 + 0xffff;
+    let mut file = fs::File::open(path).map_err(|_| "Unable to access jarfile")?;
+    let (length, mut tail) = (file.metadata().map_or(0, |metadata| metadata.len()), Vec::new());
+    _ = file.seek(SeekFrom::Start(length.saturating_sub(MOST_TAIL_BYTES))).and_then(|_| file.read_to_end(&mut tail));
+    tail.windows(4).rev().any(|bytes| bytes == b"PK\x05\x06").then_some(()).ok_or("Invalid or corrupt jarfile")
 }
 
 fn expand_wildcards(path: &str) -> String {

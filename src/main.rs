@@ -6,7 +6,7 @@ mod launch;
 
 use std::io::Write;
 
-use vela_vm::options::{self, Action, Command};
+use vela_vm::options::{self, Action, Command, Main};
 use vela_vm::{Thread, boot, fatal};
 
 fn main() {
@@ -19,6 +19,12 @@ fn main() {
             std::process::exit(1);
         }
         _ => {}
+    }
+    if let Some(Main::Jar(jar)) = &command.main
+        && let Err(message) = arguments::check_jar(jar)
+    {
+        eprintln!("Error: {message} {jar}");
+        std::process::exit(1);
     }
     let jdk = home::find(&command.options.java_home).unwrap_or_else(|message| fatal(message));
     if let Action::MakeHome(target) = &command.action {
