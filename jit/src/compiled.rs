@@ -7,6 +7,9 @@ pub use crate::ir::Resume;
 use crate::masm::{Code, FReg, Reg};
 use crate::runtime::{Assumption, Trap};
 
+/// No memory is mapped below this address.
+pub const NULL_PAGE_BYTES: u32 = 4096;
+
 /// Why a method was not compiled.
 #[derive(Clone, PartialEq, Eq, Debug)]
 pub struct Bailout(pub &'static str);
@@ -29,6 +32,8 @@ pub struct Tables {
     pub main_bytes: u32,
     /// Sorted by offset.
     pub sites: Vec<Site>,
+    /// For each access that may fault on null, in order: its start, its end, and where to go on if it does.
+    pub null_checks: Vec<[u32; 3]>,
     pub scopes: Vec<Scope>,
     pub slots: Vec<Slot>,
     pub references: Vec<Source>,
@@ -124,6 +129,12 @@ pub struct RemovedObject {
 }
 
 impl Tables {
+    /// Where to go on if the instruction at `offset` has faulted on null.
+    pub fn null_exit(&self, offset: u32) -> Option<u32> {
+        let &[start, _, exit] = self.null_checks.get(self.null_checks.partition_point(|check| check[1] <= offset))?;
+        (start <= offset).then_some(exit)
+    }
+
     pub fn site_at(&self, offset: u32) -> Option<&Site> {
         self.sites.binary_search_by_key(&offset, |site| site.offset).ok().map(|index| &self.sites[index])
     }

@@ -70,6 +70,8 @@ impl Unit<'_> {
 /// What a pass establishes for later ones.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub enum Stage {
+    /// The graph, as built, has loops.
+    Loops,
     /// Loops compute nothing invariant that can be moved.
     Hoisted,
     /// The graph has only what emission knows, and no critical edge.
@@ -108,11 +110,12 @@ pub const PASSES: &[Pass] = &[
     Pass::optional("values", opt::values::run),
     Pass::optional("branches", opt::branches::run),
     Pass::optional("escape", opt::escape::run),
-    Pass::optional("invariants", opt::invariants::run).makes(Stage::Hoisted),
+    Pass::optional("invariants", opt::invariants::run).needs(Stage::Loops).makes(Stage::Hoisted),
     Pass::optional("range-checks", opt::range_checks::run).needs(Stage::Hoisted),
-    Pass::optional("values-after-loops", opt::values::run_if_loops).needs(Stage::Hoisted),
+    Pass::optional("values-after-loops", opt::values::run).needs(Stage::Hoisted),
     Pass::optional("strip-mine", opt::strip_mine::run).needs(Stage::Hoisted),
     Pass::optional("selects", opt::selects::run),
+    Pass::optional("unroll", opt::unroll::run).needs(Stage::Hoisted),
     Pass::required("lower", lower::run).makes(Stage::Lowered),
 ];
 
@@ -180,7 +183,7 @@ pub fn compile(
     let mut unit = Unit { graph: Graph::default(), runtime, target, assumptions: Vec::new(), parameters, notes };
     build::run(&mut unit, request, driver.allows("inline"), options.stress)?;
     driver.finish("build", &mut unit);
-    let mut reached = Vec::new();
+    let mut reached = Vec::from_iter(unit.graph.has_loops().then_some(Stage::Loops));
     for pass in PASSES {
         if (!pass.optional || driver.allows(pass.name)) && pass.needs.is_none_or(|stage| reached.contains(&stage)) {
             (pass.run)(&mut unit);
@@ -216,7 +219,8 @@ mod tests {
     #[test]
     fn every_stage_is_made_before_it_is_needed() {
         for (index, pass) in PASSES.iter().enumerate() {
-            let made = |stage| PASSES[..index].iter().any(|earlier| earlier.makes == Some(stage));
+            let made =
+                |stage| stage == Stage::Loops || PASSES[..index].iter().any(|earlier| earlier.makes == Some(stage));
             assert!(pass.needs.is_none_or(made), "{}", pass.name);
         }
         assert_eq!(PASSES.last().and_then(|pass| pass.makes), Some(Stage::Lowered));

@@ -11,7 +11,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use crate::exec::code::{self, Owner};
 use crate::exec::frame::{Activation, Frame, FrameKind};
 use crate::memory::low;
-use crate::{Thread, vm};
+use crate::{Thread, optimizer, vm};
 
 const SIGNALS: [(i32, &str); 5] = [
     (libc::SIGSEGV, "SIGSEGV"),
@@ -24,7 +24,7 @@ const MOST_FRAMES: usize = 24;
 /// A fault this near the stack pointer is an overflow.
 const STACK_REACH: usize = 64 << 10;
 
-type Handler = extern "C" fn(i32, &libc::siginfo_t, &libc::ucontext_t);
+type Handler = extern "C" fn(i32, &libc::siginfo_t, &mut libc::ucontext_t);
 
 pub(crate) fn install() {
     SIGNALS.iter().for_each(|&(signal, _)| set_handler(signal, triage, libc::SA_ONSTACK));
@@ -58,9 +58,23 @@ fn fault_address(info: &libc::siginfo_t) -> usize {
     unsafe { info.si_addr() as usize }
 }
 
+/// If the fault is how optimized code checks for null, sends it on to its exit.
+fn resume_null_check(info: &libc::siginfo_t, context: &mut libc::ucontext_t) -> bool {
+    let Some(exit) = optimizer::null_exit(registers(context)[0], fault_address(info)) else { return false };
+    #[cfg(target_arch = "x86_64")]
+    let pc = &mut context.uc_mcontext.gregs[libc::REG_RIP as usize];
+    #[cfg(target_arch = "aarch64")]
+    let pc = &mut context.uc_mcontext.pc;
+    *pc = exit as _;
+    true
+}
+
 /// Runs on the small signal stack. Unless the thread's own stack is full, it lets the fault happen again there.
-extern "C" fn triage(signal: i32, info: &libc::siginfo_t, context: &libc::ucontext_t) {
+extern "C" fn triage(signal: i32, info: &libc::siginfo_t, context: &mut libc::ucontext_t) {
     let was_sent = info.si_code <= 0;
+    if !was_sent && resume_null_check(info, context) {
+        return;
+    }
     if signal == libc::SIGSEGV && !was_sent && fault_address(info).abs_diff(registers(context)[1]) < STACK_REACH {
         eprintln!("vela: native code overflowed the thread's stack; -Xss makes it larger");
         std::process::abort();
@@ -72,8 +86,11 @@ extern "C" fn triage(signal: i32, info: &libc::siginfo_t, context: &libc::uconte
     }
 }
 
-extern "C" fn report(signal: i32, info: &libc::siginfo_t, context: &libc::ucontext_t) {
+extern "C" fn report(signal: i32, info: &libc::siginfo_t, context: &mut libc::ucontext_t) {
     static REPORTING: AtomicBool = AtomicBool::new(false);
+    if info.si_code > 0 && resume_null_check(info, context) {
+        return;
+    }
     if REPORTING.swap(true, Relaxed) {
         // Another thread's report has a moment to finish.
         std::thread::sleep(std::time::Duration::from_secs(2));

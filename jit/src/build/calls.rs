@@ -217,10 +217,18 @@ impl<'a> Builder<'a> {
             }
         }
         let (method, frequency) = (info.id, self.frequency);
+        let boxes = info.name == b"valueOf"
+            && matches!(info.boot_holder, Some(b"java/lang/Integer" | b"java/lang/Long"))
+            && matches!(info.signature.arguments[..], [BasicType::Int | BasicType::Long]);
         let result = self.parse_call(info, order, args)?;
         self.frequency = frequency;
         if result.is_some() && self.ty(result) == Type::Ref {
             self.learn_declared(result, method, None);
+        }
+        if boxes {
+            // Whether it is new or from the cache, the box's one field holds the argument.
+            self.finals.insert((result, vela_gc::layout::HEADER_BYTES), self.e.block, args[0]);
+            self.e.learn_type(result, RefType::NON_NULL);
         }
         Some(result)
     }

@@ -221,7 +221,8 @@ impl<'a> Builder<'a> {
     fn drop_unused_loop(&mut self, header: Block) {
         let graph = &mut self.e.graph;
         if let [preheader] = graph[header].preds[..] {
-            graph[preheader].nodes.pop();
+            let entry = graph[preheader].nodes.pop().expect("a preheader ends with the loop's entry");
+            graph[entry].op = Op::Unreachable;
             graph[header].nodes.remove(0);
         }
     }

@@ -58,6 +58,11 @@ impl Builder<'_> {
                 self.assume(Cond::Ge, length, zero)?;
                 self.assume(Cond::Below, index, length).map(|()| index)
             }
+            ("StringLatin1", "equals", &[a, b]) => {
+                self.assume_not_null(a)?;
+                self.assume_not_null(b)?;
+                Some(self.e.append(Op::SameBytes, Type::I32, &[a, b]))
+            }
             ("StringUTF16", "getChar", &[bytes, index]) => self.utf16(bytes, index, None),
             ("StringUTF16", "putChar", &[bytes, index, value]) => self.utf16(bytes, index, Some(value)),
             ("jdk/internal/util/ArraysSupport", "vectorizedMismatch", &[a, a_at, b, b_at, count, scale]) => {

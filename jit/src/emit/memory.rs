@@ -7,11 +7,11 @@ use vela_gc::layout::LENGTH_OFFSET;
 use super::{Emitter, precision};
 use crate::abi::RuntimeCall;
 use crate::ir::{Access, Atomic, Fence, Op, Order, Type};
-use crate::masm::{self, Masm, Mem, Operand, Reg};
+use crate::masm::{self, Binary, Cond, Masm, Mem, Operand, Reg};
 use crate::regalloc::{Instruction, Place};
 use crate::snippets;
 
-fn address(access: Access, operands: &[Place]) -> Mem {
+pub(super) fn address(access: Access, operands: &[Place]) -> Mem {
     match *operands {
         [base] => Mem::at(base.reg(), access.offset),
         [base, index] => Mem::indexed(base.reg(), index.reg(), access.scale, access.offset),
@@ -39,6 +39,7 @@ impl<'a> Emitter<'a> {
                 let wanted = self.known_class(interface);
                 snippets::interface_table(self.m, to(), args[0].reg(), wanted);
             }
+            Op::SameBytes => self.same_bytes(to(), [args[0].reg(), args[1].reg()], temps[0]),
             Op::Load(access) => self.load(access, step),
             Op::Store(access) => self.store(access, step, true),
             Op::Initialize(access) => self.store(access, step, false),
@@ -70,6 +71,28 @@ impl<'a> Emitter<'a> {
             }
             op => unreachable!("{op:?} cannot be emitted"),
         }
+    }
+
+    /// Compares whole words from the end, since the padding after an array's last element is zero.
+    fn same_bytes(&mut self, to: Reg, [a, b]: [Reg; 2], left: Reg) {
+        let m = &mut *self.m;
+        let (again, test, different, done) = (m.label(), m.label(), m.label(), m.label());
+        m.mov32(left, Mem::at(a, LENGTH_OFFSET));
+        m.branch32(Cond::Ne, left, Mem::at(b, LENGTH_OFFSET), different);
+        m.op32(Binary::Sub, left, left, 1);
+        m.op32(Binary::Sar, left, left, 3);
+        m.jump(test);
+        m.bind(different);
+        m.mov32(to, 0);
+        m.jump(done);
+        m.bind(again);
+        m.mov64(to, Mem::indexed(a, left, 3, Access::ELEMENTS));
+        m.branch64(Cond::Ne, to, Mem::indexed(b, left, 3, Access::ELEMENTS), different);
+        m.op32(Binary::Sub, left, left, 1);
+        m.bind(test);
+        m.branch32(Cond::Ge, left, 0, again);
+        m.mov32(to, 1);
+        m.bind(done);
     }
 
     fn load(&mut self, access: Access, step: &Instruction) {

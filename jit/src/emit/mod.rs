@@ -2,6 +2,7 @@
 //!
 //! What rarely runs (deoptimization, and the slow paths of polls, allocation and locks) follows all blocks.
 
+mod fusion;
 mod layout;
 mod memory;
 mod scalar;
@@ -37,6 +38,9 @@ pub(crate) struct Emitter<'a> {
     labels: Table<Block, Option<Label>>,
     /// The ints whose upper halves matter.
     is_index: Table<Value, bool>,
+    uses: Table<Value, u32>,
+    /// A load that is left to the comparison after it.
+    fused: Option<(Value, Mem)>,
     has_frame: bool,
     slow_paths: Vec<SlowPath<'a>>,
     sites: Sites,
@@ -61,7 +65,9 @@ pub fn run(unit: &Unit, request: Request, allocation: &Allocation) -> (Code, Tab
         || nodes().any(|node| node.state.is_some() || node.op.clobbers_registers());
 
     let (runtime, slow_paths, sites) = (unit.runtime, Vec::new(), Sites::default());
-    let mut emitter = Emitter { m: &mut *m, graph, runtime, labels, is_index, has_frame, slow_paths, sites };
+    let uses = crate::opt::branches::count_uses(graph, &allocation.cfg.order);
+    let mut emitter =
+        Emitter { m: &mut *m, graph, runtime, labels, is_index, uses, fused: None, has_frame, slow_paths, sites };
     // A method that calls none cannot recurse, so the zone below the stack limit has room for it.
     let overflow = (calls && request.osr_bci.is_none()).then(|| emitter.m.label());
     if let Some(overflow) = overflow {
@@ -164,13 +170,45 @@ impl<'a> Emitter<'a> {
 
     fn block(&mut self, block: Block, steps: &'a [Step], next: Option<Block>) {
         self.m.bind(self.label(block));
-        for step in steps {
+        // The index of an access that stands for a null check, and where its fault leads.
+        let mut faulting = None;
+        let mut fault_range = None;
+        for (index, step) in steps.iter().enumerate() {
+            if let Some((_, target)) = faulting.take_if(|(access, _)| *access == index) {
+                fault_range = Some((self.m.here(), target));
+            }
             match step {
                 &Step::Move { to, from, ty } => self.copy(to, from, ty),
                 Step::Node(step) if self.graph[step.value].op.is_terminator() => self.terminator(step, next),
-                Step::Node(step) => self.node(step),
+                Step::Node(step) => {
+                    if let Some(address) = self.fused_load(step, steps.get(index + 1)) {
+                        self.fused = Some((step.value, address));
+                        continue;
+                    }
+                    match self.faulting_access(step, &steps[index + 1..]) {
+                        Some(distance) => faulting = Some((index + 1 + distance, self.exit(step))),
+                        None => self.node(step),
+                    }
+                }
+            }
+            self.fused = None;
+            if let Some((start, target)) = fault_range.take() {
+                self.sites.null_checks.push([start, self.m.here(), target]);
             }
         }
+    }
+
+    /// The label of a path that deoptimizes for a guard.
+    fn exit(&mut self, step: &'a Instruction) -> Label {
+        let entry = self.m.label();
+        self.slow_paths.push(SlowPath {
+            entry,
+            back: None,
+            call: RuntimeCall::Deoptimize,
+            args: SmallVec::new(),
+            step,
+        });
+        entry
     }
 
     fn terminator(&mut self, step: &'a Instruction, next: Option<Block>) {
@@ -215,15 +253,8 @@ impl<'a> Emitter<'a> {
             Op::Exception | Op::KeepAlive => {}
             Op::Result(word) => self.copy(step.target(), Place::Outgoing(word.into()), node.ty),
             Op::Guard(cond, _) => {
-                let entry = self.m.label();
-                self.branch_unless(cond, step, entry);
-                self.slow_paths.push(SlowPath {
-                    entry,
-                    back: None,
-                    call: RuntimeCall::Deoptimize,
-                    args: SmallVec::new(),
-                    step,
-                });
+                let failed = self.exit(step);
+                self.branch_unless(cond, step, failed);
             }
             Op::Poll => self.with_slow_path(RuntimeCall::Poll, &[], step, snippets::poll),
             Op::Call | Op::Runtime(_) | Op::NewMultiArray | Op::Leaf(_) => self.call(step),

@@ -60,11 +60,15 @@ fn comparisons(cond: Cond) -> (masm::Cond, FCond) {
 impl Emitter<'_> {
     fn test(&self, cond: Cond, step: &Instruction) -> Test {
         let (ty, a, b) = (self.graph[self.graph[step.value].args[0]].ty, step.args[0], step.args[1]);
+        let operand = |index: usize| match self.fused {
+            Some((load, address)) if self.graph[step.value].args[index] == load => address.into(),
+            _ => self.operand(step.args[index]),
+        };
         match cond {
             _ if ty.is_float() => Test::Float(comparisons(cond).1, precision(ty), a.freg(), self.float_operand(b)),
-            Cond::NoBits => Test::NoBits(width(ty), self.operand(a), self.operand(b)),
-            Cond::AnyBits => Test::AnyBits(width(ty), self.operand(a), self.operand(b)),
-            _ => Test::Int(comparisons(cond).0, width(ty), self.operand(a), self.operand(b)),
+            Cond::NoBits => Test::NoBits(width(ty), operand(0), operand(1)),
+            Cond::AnyBits => Test::AnyBits(width(ty), operand(0), operand(1)),
+            _ => Test::Int(comparisons(cond).0, width(ty), operand(0), operand(1)),
         }
     }
 

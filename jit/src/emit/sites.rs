@@ -12,6 +12,8 @@ pub struct Sites {
     tables: Tables,
     /// The return address and any landing pad of each site.
     labels: Vec<(Label, Option<Label>)>,
+    /// As in [`Tables::null_checks`].
+    pub null_checks: Vec<[Label; 3]>,
 }
 
 fn span_since<T>(start: usize, list: &[T]) -> Span {
@@ -102,6 +104,7 @@ impl Sites {
             site.offset = code.offset(returned);
             site.on_exception = pad.map_or(site.on_exception, |pad| OnException::Land(code.offset(pad)));
         }
+        self.tables.null_checks = self.null_checks.iter().map(|check| check.map(|at| code.offset(at))).collect();
         self.tables.slots.shrink_to_fit();
         self.tables.scopes.shrink_to_fit();
         self.tables

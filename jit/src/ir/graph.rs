@@ -101,6 +101,11 @@ impl Graph {
         Block::new(0)
     }
 
+    /// Whether the graph may have a loop, which is quicker to tell than to find them.
+    pub fn has_loops(&self) -> bool {
+        self.nodes.keys().any(|value| self[value].op == Op::LoopEntry)
+    }
+
     pub fn new_block(&mut self) -> Block {
         let (preds, succs, chances) = Default::default();
         self.blocks.push(BlockData { phis: vec![], nodes: vec![], terminator: Value::NONE, preds, succs, chances })

@@ -216,6 +216,8 @@ pub enum Op {
     Length,
     /// `(class)`: the address of its methods for the interface, or 0 if it lacks the interface.
     InterfaceTable(ClassId),
+    /// `(a, b)`, byte arrays that do not change, not null: 1 if they have the same length and contents, else 0.
+    SameBytes,
     /// `(base, [index])`
     Load(Access),
     /// `(base, [index], value)`
@@ -308,7 +310,7 @@ impl Op {
             Op::ClassOf | Op::Length | Op::InterfaceTable(_) => Checked,
             Op::Load(access) if access.is_plain() => Checked,
             Op::Load(access) if access.order == Order::Plain => Pinned,
-            Op::Param(_) | Op::Thread(_) | Op::Exception | Op::Phi => Pinned,
+            Op::Param(_) | Op::SameBytes | Op::Thread(_) | Op::Exception | Op::Phi => Pinned,
             Op::Load(_) | Op::Store(_) | Op::Atomic(..) | Op::Fence(_) | Op::Leaf(_) | Op::KeepAlive => Ordered,
             Op::Guard(..) | Op::LoopEntry => Exits,
             Op::Poll => Safepoint,

@@ -13,10 +13,14 @@ use crate::opt::branches::count_uses;
 use crate::opt::clean;
 use crate::pipeline::Unit;
 
+const MOST_INDICES: usize = 32;
+
 struct Lowering<'a> {
     graph: &'a mut Graph,
     block: Block,
     uses: Table<Value, u32>,
+    /// The ints that this block has used as indices, which are therefore not negative.
+    indices: SmallVec<[Value; 8]>,
     /// The objects allocated since the last safepoint.
     young: SmallVec<[Value; 2]>,
     /// The offsets in the newest of them that have been written, while nothing else can have written to it.
@@ -27,10 +31,12 @@ pub fn run(unit: &mut Unit) {
     let graph = &mut unit.graph;
     let order = reverse_postorder(graph);
     let uses = count_uses(graph, &order);
-    let mut pass = Lowering { graph, block: Block::NONE, uses, young: SmallVec::new(), written: None };
+    let mut pass =
+        Lowering { graph, block: Block::NONE, uses, indices: SmallVec::new(), young: SmallVec::new(), written: None };
     for &block in &order {
         (pass.block, pass.written) = (block, None);
         pass.young.clear();
+        pass.indices.clear();
         for value in std::mem::take(&mut pass.graph[block].nodes) {
             pass.node(value);
         }
@@ -101,6 +107,9 @@ impl Lowering<'_> {
     /// Moves what it can of the index into the access. `extra` is how many operands follow the address.
     fn address(&mut self, value: Value, mut access: Access, extra: usize) -> Access {
         let mut args: Args = self.graph[value].args.clone();
+        if args.len() == 2 + extra && self.indices.len() < MOST_INDICES {
+            self.indices.push(args[1]);
+        }
         while args.len() == 2 + extra {
             let index = &self.graph[args[1]];
             let constant = self.graph.as_constant(index.args.get(1).copied().unwrap_or(args[1]));
@@ -111,8 +120,10 @@ impl Lowering<'_> {
                     access = Access { offset, scale: 0, ..access };
                     args.remove(1);
                 }
-                // An int's operand is zero-extended, which is right only if it is no less than the sum.
-                (Op::Binary(BinaryOp::Add), Some(k), Some(offset)) if index.ty == Type::I64 || k < 0 => {
+                // An int's operand is zero-extended, which is right if it is not negative, or exceeds the sum.
+                (Op::Binary(BinaryOp::Add), Some(k), Some(offset))
+                    if index.ty == Type::I64 || k < 0 || self.indices.contains(&index.args[0]) =>
+                {
                     let is_wide = index.ty == Type::I64;
                     (access.offset, args[1]) = (offset, index.args[0]);
                     if !is_wide {

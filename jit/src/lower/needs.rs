@@ -84,6 +84,7 @@ pub fn needs(unit: &Unit, value: Value) -> Needs {
                 ..needs
             }
         }
+        Op::SameBytes => Needs { temps: 1, result_is_apart: true, ..in_registers() },
         Op::InterfaceTable(_) => Needs { result_is_apart: true, ..in_registers() },
         Op::Load(access) => Needs { temps: through_integer(access).into(), ..in_registers() },
         Op::Store(access) | Op::Initialize(access) => {

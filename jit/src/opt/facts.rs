@@ -192,6 +192,7 @@ impl Editor<'_> {
         Some(match node.op {
             Op::Length => Range::new(0, i32::MAX),
             Op::Load(access) => Range::stored_as(access.ty),
+            Op::SameBytes => Range::new(0, 1),
             Op::Compare(_) => Range::new(-1, 1),
             Op::Select(_) => arg(2)?.join(arg(3)?),
             Op::Phi if node.args.len() == 2 && node.args.iter().all(|&arg| self.graph[arg].op.is_constant()) => {

@@ -10,4 +10,5 @@ pub mod invariants;
 pub mod range_checks;
 pub mod selects;
 pub mod strip_mine;
+pub mod unroll;
 pub mod values;

@@ -21,12 +21,6 @@ struct Numbering<'a> {
     newest: u32,
 }
 
-pub fn run_if_loops(unit: &mut Unit) {
-    if unit.graph.nodes.keys().any(|value| unit.graph[value].op == Op::LoopEntry) {
-        run(unit);
-    }
-}
-
 pub fn run(unit: &mut Unit) {
     let graph = std::mem::take(&mut unit.graph);
     let (cfg, at_end) = (Cfg::of(&graph), graph.blocks.side(None));

@@ -146,6 +146,17 @@ class Selects {
     static int keepsALoadUnderItsBranch(Box box) { int x = box != null ? box.value : 0; return x + 2; }
 }
 
+class Unroll {
+    static int keepsALoopWithACall(int x) {
+        for (int i = 0; i < 100; i++) x += Base.opaqueInt();
+        return x;
+    }
+
+    static void doesTwoTripsAtATime(int[] a) {
+        for (int i = 0; i < 101; i++) a[i] = i;
+    }
+}
+
 class Lower {
     static int dividesByMultiplying(int x) { return x / 10; }
     static long takesARemainderByShifting(long x) { return x % 8; }

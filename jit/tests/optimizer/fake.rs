@@ -62,7 +62,8 @@ impl Fake {
 
     pub fn cases(&self, class: &str) -> impl Iterator<Item = MethodId> {
         let class = self.named(class.as_bytes());
-        let methods = (0..file(class).expect("a class of cases").methods.len()).map(move |n| MethodId(class.0 + n as u32));
+        let methods =
+            (0..file(class).expect("a class of cases").methods.len()).map(move |n| MethodId(class.0 + n as u32));
         methods.filter(|&method| self.method(method).is_static)
     }
 

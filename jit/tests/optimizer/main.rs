@@ -13,7 +13,7 @@ use vela_jit::target::Target;
 
 use self::fake::Fake;
 
-const CLASSES: [(&str, &str); 9] = [
+const CLASSES: [(&str, &str); 10] = [
     ("Build", "build"),
     ("Values", "values"),
     ("Branches", "branches"),
@@ -22,6 +22,7 @@ const CLASSES: [(&str, &str); 9] = [
     ("RangeChecks", "values-after-loops"),
     ("StripMine", "strip-mine"),
     ("Selects", "selects"),
+    ("Unroll", "unroll"),
     ("Lower", "lower"),
 ];
 

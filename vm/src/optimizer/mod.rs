@@ -16,7 +16,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32};
 
 use parking_lot::Mutex;
 use vela_jit::abi::frame;
-use vela_jit::compiled::{Site, Source, Tables};
+use vela_jit::compiled::{NULL_PAGE_BYTES, Site, Source, Tables};
 use vela_jit::runtime::{Reason, Trap};
 
 pub(crate) use self::deoptimize::{abandonments, deoptimize, divert_if_abandoned, diverted_return, unwind};
@@ -24,7 +24,7 @@ pub(crate) use self::dependencies::class_linked;
 pub use self::dependencies::set_call_site_target;
 pub(crate) use self::queue::request;
 pub use self::settings::Settings;
-use crate::exec::code::{Blob, Owner};
+use crate::exec::code::{self, Blob, Owner};
 use crate::exec::frame::{Activation, Frame};
 use crate::exec::tiering;
 use crate::options::Tier;
@@ -141,6 +141,14 @@ impl Optimized {
         tiering::profile_again(method);
         tiering::report(method, Tier::Optimizer, format_args!("retired: {why}"));
     }
+}
+
+/// Where to go on after a fault at `address` by the instruction at `pc`, if that stands for a null check. It takes no
+/// lock, so a signal handler may call it.
+pub(crate) fn null_exit(pc: usize, address: usize) -> Option<usize> {
+    let blob = code::blob_at(pc).filter(|_| address < NULL_PAGE_BYTES as usize)?;
+    let Owner::Optimized(installed) = &blob.owner else { return None };
+    Some(blob.start + installed.tables.null_exit((pc - blob.start) as u32)? as usize)
 }
 
 thread_local! {

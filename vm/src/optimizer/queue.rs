@@ -62,7 +62,9 @@ pub(crate) fn request(t: &Mutator, method: &'static Method, loop_head: Option<u3
     if state.is_refused.load(Relaxed) || state.code_at(loop_head).is_some() {
         return;
     }
-    if method.shows_its_locals() || options.optimizer.only.as_ref().is_some_and(|part| !method.to_string().contains(part)) {
+    if method.shows_its_locals()
+        || options.optimizer.only.as_ref().is_some_and(|part| !method.to_string().contains(part))
+    {
         return state.is_refused.store(true, Relaxed);
     }
     if options.mode == Mode::Compile {

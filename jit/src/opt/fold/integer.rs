@@ -35,6 +35,13 @@ pub(super) fn binary(e: &mut Editor, op: BinaryOp, ty: Type, x: Value, y: Value)
             _ => return None,
         },
         Add if operands(e, y, Sub).is_some_and(|(_, b)| b == x) => e.graph[y].args[0],
+        // The trips of an unrolled loop then share the sum, and differ by a constant that fits an address.
+        Add => {
+            let stepped = |value| with_constant(e, value, Add).filter(|&(base, _)| e.graph[base].op == Op::Phi);
+            let (other, (phi, k)) = stepped(y).map(|step| (x, step)).or_else(|| Some((y, stepped(x)?)))?;
+            let sum = e.lookup(&(Op::Binary(Add), ty, [other.min(phi), other.max(phi)][..].into(), 0))?;
+            e.with_constant(Add, sum, k)
+        }
         Or => return rotation(e, ty, x, y).or_else(|| rotation(e, ty, y, x)),
         Shl | Shr | Ushr | RotateRight => {
             let mask = i64::from(ty.bits() - 1);
