@@ -159,22 +159,27 @@ impl<'a> ClassFile<'a> {
         Ok(signature.slots())
     }
 
-    fn check_class(&self) -> Parsed<()> {
-        let has = |flags| self.flags & flags != 0;
+    fn check_class_flags(&self, flags: u16) -> Parsed<()> {
+        let has = |any| flags & any != 0;
         let is_abstract = has(ABSTRACT) || has(INTERFACE) && self.major < 50;
         let modern = self.major >= 49;
         if is_abstract && has(FINAL)
             || has(INTERFACE) && (!is_abstract || modern && has(SUPER | ENUM))
             || !has(INTERFACE) && modern && has(ANNOTATION)
         {
-            malformed!("Illegal class modifiers {:#x}", self.flags);
+            malformed!("Illegal class modifiers {flags:#x}");
         }
+        Ok(())
+    }
+
+    fn check_class(&self) -> Parsed<()> {
+        self.check_class_flags(self.flags)?;
         let name = |index| {
             self.expect(index, &[7])?;
             require(is_binary_name, "class name", self.pool.class_name(index)).map(|()| self.pool.class_name(index))
         };
         let is_root = name(self.this_class)? == b"java/lang/Object" && self.super_class == 0;
-        if !is_root && name(self.super_class)? != b"java/lang/Object" && has(INTERFACE) {
+        if !is_root && name(self.super_class)? != b"java/lang/Object" && self.flags & INTERFACE != 0 {
             malformed!("Interfaces must have java.lang.Object as superclass");
         }
         let mut seen = HashSet::new();
@@ -272,15 +277,33 @@ impl<'a> ClassFile<'a> {
         if code.lines(&self.pool).any(|[start, _]| u32::from(start) >= length) {
             malformed!("Invalid pc in LineNumberTable");
         }
-        for body in code.attributes.all(&self.pool, "LocalVariableTable") {
-            for [start, size, name, descriptor, slot] in records(&body[2..]) {
-                require(is_unqualified_name, "field name", self.text(name)?)?;
-                require(is_field_descriptor, "field signature", self.text(descriptor)?)?;
-                if u32::from(start) >= length || u32::from(start) + u32::from(size) > length || slot >= code.max_locals
-                {
-                    malformed!("Invalid entry in LocalVariableTable");
-                }
+        let entries = |table| code.attributes.all(&self.pool, table).flat_map(|body| records::<5>(&body[2..]));
+        let mut variables = HashSet::new();
+        for entry @ [start, size, name, descriptor, slot] in entries("LocalVariableTable") {
+            require(is_field_descriptor, "field signature", self.text(descriptor)?)?;
+            self.check_variable(&code, entry)?;
+            if !variables.insert([start, size, name, slot]) && self.major >= 49 {
+                malformed!("Duplicated LocalVariableTable attribute entry");
             }
+        }
+        for entry @ [start, size, name, _, slot] in
+            (self.major >= 49).then(|| entries("LocalVariableTypeTable")).into_iter().flatten()
+        {
+            self.check_variable(&code, entry)?;
+            if !variables.is_empty() && !variables.contains(&[start, size, name, slot]) {
+                malformed!("A LocalVariableTypeTable entry matches none of LocalVariableTable");
+            }
+        }
+        Ok(())
+    }
+
+    fn check_variable(&self, code: &Code, [start, size, name, descriptor, slot]: [u16; 5]) -> Parsed<()> {
+        require(is_unqualified_name, "field name", self.text(name)?)?;
+        let is_wide = matches!(self.text(descriptor)?, b"J" | b"D");
+        let (start, end) = (usize::from(start), usize::from(start) + usize::from(size));
+        if start >= code.bytes.len() || end > code.bytes.len() || slot >= code.max_locals.saturating_sub(is_wide.into())
+        {
+            malformed!("Invalid entry in a table of local variables");
         }
         Ok(())
     }
@@ -325,7 +348,8 @@ impl<'a> ClassFile<'a> {
                 self.expect(reader.u16()?, &[7]).and(self.expect_optional(reader.u16()?, 12))?
             }
             (b"InnerClasses", Place::Class, _) => {
-                for [inner, outer, name, _] in records(reader.table(8)?) {
+                for [inner, outer, name, flags] in records(reader.table(8)?) {
+                    self.check_class_flags(flags)?;
                     self.expect(inner, &[7]).and(self.expect_optional(outer, 7)).and(self.expect_optional(name, 1))?;
                     if inner == outer {
                         malformed!("Class is both outer and inner class");
@@ -345,7 +369,9 @@ impl<'a> ClassFile<'a> {
                 reader.take(4 * usize::from(count))?;
             }
             (b"LineNumberTable", Place::Code, _) => return reader.table(4).map(|_| Some(true)),
-            (b"LocalVariableTable", Place::Code, _) => return reader.table(10).map(|_| Some(true)),
+            (b"LocalVariableTable", Place::Code, _) | (b"LocalVariableTypeTable", Place::Code, 49..) => {
+                return reader.table(10).map(|_| Some(true));
+            }
             (b"Synthetic" | b"Deprecated", Place::Class | Place::Field | Place::Method, _) => return Ok(Some(true)),
             (b"Code", Place::Method, _)
             | (b"StackMapTable", Place::Code, 50..)

@@ -8,7 +8,7 @@ pub struct FormatError(pub String);
 pub(crate) type Parsed<T> = Result<T, FormatError>;
 
 macro_rules! malformed {
-    ($($message:tt)*) => { return Err($crate::FormatError(format!($($message)*))) };
+    ($($message:tt)*) => { return Err($crate::FormatError(format!($($message)*)).into()) };
 }
 pub(crate) use malformed;
 

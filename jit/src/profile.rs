@@ -89,6 +89,18 @@ impl Profile {
         Some(TypeProfile { classes, others: word(OTHERS), saw_null: word(NULLS) != 0 })
     }
 
+    /// Removes the classes that `is_dead` picks. `bytecode` is that which the profile was made for.
+    pub fn forget_classes(&self, bytecode: &[u8], is_dead: impl Fn(ClassId) -> bool) {
+        let is_typed = |bci| !matches!(vela_classfile::bytecode::decode(bytecode, bci).0, Instruction::Switch(_));
+        for &(bci, _) in self.records.iter().filter(|&&(bci, _)| self.record(bci).len() == NULLS + 1 && is_typed(bci)) {
+            for pair in self.record(bci)[..OTHERS].chunks(2) {
+                if matches!(pair[0].load(Relaxed), class @ 1.. if is_dead(ClassId(class))) {
+                    pair.iter().for_each(|word| word.store(0, Relaxed));
+                }
+            }
+        }
+    }
+
     pub(crate) fn invocations_address(&self) -> u32 {
         self.words.as_ptr() as u32
     }

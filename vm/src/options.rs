@@ -69,6 +69,8 @@ pub struct Options {
     /// The options as given, for `RuntimeMXBean.getInputArguments`.
     pub arguments: Vec<String>,
     pub heap: vela_gc::Config,
+    /// `-XX:MaxMetaspaceSize`
+    pub max_metadata_bytes: Option<usize>,
     /// `-Xss`
     pub stack_bytes: Option<usize>,
     /// `-Xbootclasspath/a`

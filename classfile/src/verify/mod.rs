@@ -33,13 +33,15 @@ pub trait Hierarchy<'a> {
 pub enum Failure {
     /// The message of a `VerifyError`.
     Rejected(String),
+    /// The message of a `ClassFormatError`.
+    Malformed(FormatError),
     /// Another class could not be loaded; the [`Hierarchy`] knows why.
     Hierarchy,
 }
 
 impl From<FormatError> for Failure {
-    fn from(_: FormatError) -> Self {
-        Failure::Rejected("StackMapTable error: access beyond the end of attribute".into())
+    fn from(error: FormatError) -> Self {
+        Failure::Malformed(FormatError(format!("StackMapTable format error: {error}")))
     }
 }
 
@@ -79,7 +81,7 @@ pub fn method<'a>(file: &ClassFile<'a>, member: &Member, code: Code, classes: &d
     let verdict = method.check_structure().and_then(|()| match file.major {
         ..TYPE_CHECKED_VERSION => method.infer(entry),
         TYPE_CHECKED_VERSION => method.check(entry.clone()).or_else(|failure| match failure {
-            Failure::Rejected(_) => method.infer(entry),
+            Failure::Rejected(_) | Failure::Malformed(_) => method.infer(entry),
             other => Err(other),
         }),
         _ => method.check(entry),

@@ -3,6 +3,7 @@
 use super::types::{Frame, Type};
 use super::{Checked, MAX_SLOTS, Method, reject};
 use crate::bytecode::op;
+use crate::reader::malformed;
 use crate::{Constant, Reader};
 
 impl<'a> Method<'a, '_> {
@@ -15,7 +16,7 @@ impl<'a> Method<'a, '_> {
             let kind = reader.u8()?;
             let delta = match kind {
                 ..128 => u16::from(kind % 64),
-                128..247 => reject!("Reserved frame type {kind} in StackMapTable"),
+                128..247 => malformed!("reserved frame type {kind}"),
                 _ => reader.u16()?,
             };
             let mut stack = Vec::new();
@@ -24,7 +25,7 @@ impl<'a> Method<'a, '_> {
                 248..=250 => {
                     for _ in kind..251 {
                         match locals.pop() {
-                            None => reject!("StackMapTable chops too many locals"),
+                            None => malformed!("it chops too many locals"),
                             Some(Type::Second) => _ = locals.pop(),
                             Some(_) => {}
                         }
@@ -49,14 +50,14 @@ impl<'a> Method<'a, '_> {
                 || stack.len() > self.code.max_stack.into()
                 || slots > MAX_SLOTS
             {
-                reject!("StackMapTable error: the frame at {bci} is too large");
+                malformed!("the frame at {bci} is too large");
             }
             let this_is_uninitialized = locals.contains(&Type::UninitializedThis);
             frames.push((bci, Frame { locals: locals.clone(), stack, this_is_uninitialized }));
             next = bci + 1;
         }
         if !reader.0.is_empty() {
-            reject!("StackMapTable error: wrong attribute size");
+            malformed!("wrong attribute size");
         }
         Ok(frames)
     }
@@ -69,15 +70,15 @@ impl<'a> Method<'a, '_> {
                 tag @ ..7 => PLAIN[usize::from(tag)],
                 7 => match self.file.pool.get(reader.u16()?) {
                     Constant::Class(name) => Type::class(self.file.pool.utf8(name)),
-                    _ => reject!("StackMapTable error: bad class index"),
+                    _ => malformed!("bad class index"),
                 },
                 8 => match reader.u16()? {
                     bci if self.is_start(bci.into()) && self.code.bytes[usize::from(bci)] == op::NEW => {
                         Type::Uninitialized(bci)
                     }
-                    _ => reject!("StackMapTable error: bad offset for Uninitialized"),
+                    _ => malformed!("bad offset for Uninitialized"),
                 },
-                _ => reject!("StackMapTable error: bad verification type"),
+                _ => malformed!("bad verification type"),
             };
             into.extend(read.slots());
         }

@@ -12,6 +12,7 @@ use crate::boundary::Local;
 /// The flags of `Lookup.ClassDefiner`.
 const NESTMATE: i32 = 1;
 const HIDDEN: i32 = 2;
+const STRONG: i32 = 4;
 
 pub fn define(
     t: &Mutator,
@@ -71,6 +72,7 @@ exports! {
             protection_domain,
             source: Some("Lookup.defineClass"),
             is_hidden: flags & HIDDEN != 0,
+            is_weak: flags & (HIDDEN | STRONG) == HIDDEN,
             nest_host: (flags & NESTMATE != 0).then(|| lookup.nest_host(t)).transpose()?,
             class_data,
         };

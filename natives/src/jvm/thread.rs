@@ -49,7 +49,7 @@ fn stacks(t: &Mutator, threads: &[Option<Handle>]) -> Vec<Option<Vec<Activation>
         let stack = |object| {
             Thread::of(t, object).map(Thread::carrier_activations).or_else(|| mounted(object).map(Thread::activations))
         };
-        threads.iter().map(|&thread| stack(thread?)).collect()
+        threads.iter().map(|&thread| stack(thread?).map(|stack| t.keep_all_loaded(stack))).collect()
     })
 }
 

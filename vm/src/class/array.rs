@@ -6,6 +6,7 @@ use vela_gc::Shape;
 use super::dispatch::{self, Vtable};
 use super::supertypes::{self, Position};
 use super::{Class, ClassKind, Definition, mirror};
+use crate::memory::arena::Arena;
 use crate::symbol::Symbol;
 use crate::{Loader, Mutator, Throws, throw, vm};
 
@@ -14,9 +15,9 @@ const MAX_DIMENSIONS: usize = 255;
 impl Class {
     pub(crate) fn primitive(t: &Mutator, of: BasicType) -> Throws<&'static Class> {
         let vtable = Vtable::inherited(None);
-        let id = vtable.reserve_class();
+        let id = vtable.reserve_class(Arena::permanent());
         let position = Position { id, parent: None, is_secondary: false, secondaries: &[] };
-        let header = supertypes::header(position, Shape::instance(0, &[]));
+        let header = supertypes::header(t, Arena::permanent(), position, Shape::instance(0, &[]));
         let (name, module) = (Symbol(of.name().as_bytes()), Loader::boot().module_of(b"java/lang"));
         let class = Class::outline(header, name, ClassKind::Primitive(of), module, None, Vec::new(), &vtable);
         let class = class.publish(id, Vec::new());
@@ -67,7 +68,8 @@ impl Class {
 
         let vtable = Vtable::inherited(Some(object));
         assert!(vtable.length() as usize <= dispatch::ARRAY_VTABLE_ROOM);
-        let id = vm().shared.primitive_array(self.basic_type()).unwrap_or_else(dispatch::reserve_array_class);
+        let id =
+            vm().shared.primitive_array(self.basic_type()).unwrap_or_else(|| dispatch::reserve_array_class(self.arena));
         vtable.write(id, &[]);
         let shape = match self.basic_type().size_shift() {
             Some(shift) => Shape::primitive_array(shift),
@@ -75,10 +77,11 @@ impl Class {
         };
         let position =
             Position { id, parent: Some(parent), is_secondary: self.is_secondary(), secondaries: &secondaries };
-        let mut header = supertypes::header(position, shape);
+        let mut header = supertypes::header(t, self.arena, position, shape);
         header.element = if self.is_primitive() { 0 } else { self.id().0 };
-        let name = Symbol::leak([b"[", &self.descriptor()[..]].concat());
+        let name = Symbol(self.arena.own_bytes([b"[", &self.descriptor()[..]].concat()));
         let class = Class {
+            arena: self.arena,
             flags: self.flags & access::PUBLIC | access::FINAL | access::ABSTRACT,
             ..Class::outline(header, name, ClassKind::Array(self), self.module, Some(object), interfaces, &vtable)
         };

@@ -1,5 +1,6 @@
 //! Deriving a class from a class file (JVMS 5.3.5).
 
+use std::borrow::Cow;
 use std::cell::RefCell;
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicU8;
@@ -14,7 +15,8 @@ use super::supertypes::{self, Position};
 use super::{Class, ClassKind, Field, Method, field, mirror};
 use crate::link::access as rights;
 use crate::loader::module::Module;
-use crate::memory::low;
+use crate::memory::arena::Arena;
+use crate::memory::{collect, low};
 use crate::symbol::{self, Symbol, dotted};
 use crate::{Handle, Loader, Mutator, Throws, library, throw, vm};
 
@@ -27,6 +29,8 @@ pub struct Definition<'a> {
     /// Where the bytes came from, for `-verbose:class`.
     pub source: Option<&'a str>,
     pub is_hidden: bool,
+    /// Whether a hidden class may be unloaded before its loader.
+    pub is_weak: bool,
     /// The host of the nest that a hidden class joins.
     pub nest_host: Option<&'static Class>,
     pub class_data: Option<Handle<'a>>,
@@ -41,10 +45,16 @@ thread_local! {
 pub(crate) fn derive(
     t: &Mutator,
     loader: &'static Loader,
-    bytes: &'static [u8],
+    bytes: Cow<'static, [u8]>,
     how: Definition,
 ) -> Throws<&'static Class> {
-    let file = parse(t, loader, bytes, how)?;
+    // SAFETY: the bytes do not move, and the arena takes them before anything keeps the file.
+    let file = parse(t, loader, unsafe { &*std::ptr::from_ref(&*bytes) }, how)?;
+    let pin = if how.is_weak { Arena::create(t) } else { loader.arena.pin() };
+    let arena = pin.arena();
+    if let Cow::Owned(bytes) = bytes {
+        arena.own_bytes(bytes);
+    }
     let name = Symbol(file.name());
     if name.starts_with(b"java/") && !loader.is_privileged() {
         let package = dotted(symbol::package_of(&name));
@@ -54,6 +64,9 @@ pub(crate) fn derive(
             "Class loader {} tried to load prohibited package name: {package}",
             loader.describe(t)
         );
+    }
+    if !low::has_room() {
+        collect::collect(t, vela_gc::Cause::LastDitch);
     }
     if !low::has_room() {
         throw!(t, OutOfMemoryError, "Metaspace");
@@ -77,12 +90,14 @@ pub(crate) fn derive(
             throw!(t, IncompatibleClassChangeError, "class {class} overrides final method {holder}.{name}{descriptor}")
         }
     };
-    let class = build(loader, file, superclass, interfaces, vtable, how);
+    let class = build(t, (loader, arena), file, superclass, interfaces, vtable, how);
     check_supertypes(t, class)?;
     if let Some(host) = how.nest_host {
+        arena.depend_on(t, host);
         class.nest_host.get_or_init(|| host);
     }
     mirror::create(t, class, how)?;
+    t.keep_loaded(class);
     if vm().options.verbose_class {
         println!("[class,load] {class} source: {}", how.source.unwrap_or("unknown"));
     }
@@ -165,34 +180,43 @@ fn permits(parent: &'static Class, class: &'static Class) -> bool {
 }
 
 fn build(
-    loader: &'static Loader,
+    t: &Mutator,
+    (loader, arena): (&'static Loader, &'static Arena),
     file: ClassFile<'static>,
     superclass: Option<&'static Class>,
     interfaces: Vec<&'static Class>,
     vtable: Vtable,
     how: Definition,
 ) -> &'static Class {
-    let id = vtable.reserve_class();
+    let id = vtable.reserve_class(arena);
     let name = match how.is_hidden {
-        true => Symbol::leak([how.name.unwrap_or(file.name()), format!("+{:#018x}", id.0).as_bytes()].concat()),
+        true => {
+            Symbol(arena.own_bytes([how.name.unwrap_or(file.name()), format!("+{:#018x}", id.0).as_bytes()].concat()))
+        }
         false => Symbol(file.name()),
     };
-    let methods = low::leak_all((0..file.methods.len()).map(|i| Method::declared(id, &file, i, vtable.declared[i].0)));
+    let methods =
+        arena.place_all((0..file.methods.len()).map(|i| Method::declared(id, &file, i, vtable.declared[i].0)));
     vtable.write(id, methods);
 
     let mut fields = field::declare(id, &file, if loader.is_boot() { library::injected_fields(&name) } else { &[] });
     let fields_end = field::place(&mut fields, false, superclass.map_or(layout::HEADER_BYTES as u32, |c| c.fields_end));
-    let shape = instance_shape(name, loader, superclass, &fields, fields_end);
+    let shape = instance_shape(name, (loader, arena), superclass, &fields, fields_end);
     if shape.kind() == vela_gc::ShapeKind::Mirror {
         mirror::set_layout(fields_end, field::references(&fields, false).collect());
     }
     let secondaries = supertypes::inherited(superclass.into_iter().chain(interfaces.iter().copied()));
     let is_secondary = file.flags & access::INTERFACE != 0;
-    let header =
-        supertypes::header(Position { id, parent: superclass, is_secondary, secondaries: &secondaries }, shape);
+    let header = supertypes::header(
+        t,
+        arena,
+        Position { id, parent: superclass, is_secondary, secondaries: &secondaries },
+        shape,
+    );
     let module = loader.module_of(symbol::package_of(&name));
     let class = Class {
         flags: file.flags & access::OF_CLASS | if is_secondary { access::ABSTRACT } else { 0 },
+        arena,
         is_hidden: how.is_hidden,
         has_finalizer: declares_finalizer(&file).unwrap_or(superclass.is_some_and(|parent| parent.has_finalizer)),
         fields: fields.into(),
@@ -211,7 +235,13 @@ fn declares_finalizer(file: &ClassFile) -> Option<bool> {
     Some(finalize.attributes.code(&file.pool).is_none_or(|code| code.bytes != [op::RETURN]))
 }
 
-fn instance_shape(name: Symbol, loader: &Loader, superclass: Option<&Class>, fields: &[Field], bytes: u32) -> Shape {
+fn instance_shape(
+    name: Symbol,
+    (loader, arena): (&Loader, &Arena),
+    superclass: Option<&Class>,
+    fields: &[Field],
+    bytes: u32,
+) -> Shape {
     let offset_of = |name| fields.iter().find(|field| field.name == name).map(|field| field.offset);
     let mut strength = superclass.and_then(|parent| parent.header.shape.strength());
     let mut referent = None;
@@ -228,7 +258,7 @@ fn instance_shape(name: Symbol, loader: &Loader, superclass: Option<&Class>, fie
     let mut references = inherited.to_vec();
     references.extend(field::references(fields, false).filter(|&offset| Some(offset) != referent));
     references.sort_unstable();
-    let references = low::leak_all(references.into_iter());
+    let references = arena.place_all(references.into_iter());
     strength.map_or(Shape::instance(bytes, references), |strength| Shape::reference(strength, bytes, references))
 }
 
@@ -249,6 +279,8 @@ impl Class {
             state: AtomicU8::new(super::initialize::first_state(&kind)),
             kind,
             loader: module.loader(),
+            arena: Arena::permanent(),
+            failure: OnceLock::new(),
             superclass,
             interfaces: interfaces.into(),
             secondaries: Box::default(),
@@ -282,6 +314,7 @@ impl Class {
             place.write(self);
             secondaries.extend(is_secondary.then(|| &*place));
             (&raw mut (*place).secondaries).replace(secondaries.into());
+            (*place).arena.record(|contents| contents.classes.push(&*place));
             &*place
         }
     }

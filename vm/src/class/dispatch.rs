@@ -11,6 +11,7 @@ use vela_jit::abi::{ClassId, Dispatch, MethodId};
 
 use super::method::Selector;
 use super::{Class, Method, Role};
+use crate::memory::arena::Arena;
 use crate::memory::low;
 use crate::{Loader, symbol};
 
@@ -19,16 +20,16 @@ const ENTRY_BYTES: i32 = size_of::<MethodId>() as i32;
 /// More than the virtual methods of `Object`.
 pub(super) const ARRAY_VTABLE_ROOM: usize = 16;
 
-fn reserve_class(vtable_length: usize) -> ClassId {
+fn reserve_class(arena: &Arena, vtable_length: usize) -> ClassId {
     // The low six bits of a class word are flags.
     const ALIGNMENT: usize = 64;
     let below = (vtable_length * ENTRY_BYTES as usize).next_multiple_of(ALIGNMENT);
-    ClassId((low::allocate(below + size_of::<Class>(), ALIGNMENT) + below) as u32)
+    ClassId((arena.allocate(below + size_of::<Class>(), ALIGNMENT) + below) as u32)
 }
 
 /// Reserves an array class's memory, which can be done before `Object` is loaded.
-pub(crate) fn reserve_array_class() -> ClassId {
-    reserve_class(ARRAY_VTABLE_ROOM)
+pub(crate) fn reserve_array_class(arena: &Arena) -> ClassId {
+    reserve_class(arena, ARRAY_VTABLE_ROOM)
 }
 
 fn is_virtual(file: &ClassFile, member: &Member) -> bool {
@@ -91,8 +92,8 @@ impl Vtable {
     }
 
     /// Reserves a class's memory, with room below it for this table.
-    pub fn reserve_class(&self) -> ClassId {
-        reserve_class(self.entries.len())
+    pub fn reserve_class(&self, arena: &Arena) -> ClassId {
+        reserve_class(arena, self.entries.len())
     }
 
     /// Writes the table below the class that [`Vtable::reserve_class`] gave.
@@ -210,7 +211,9 @@ impl Class {
     pub(super) fn fill_interface_tables(&self) {
         for interface in self.all_interfaces().filter(|_| !self.is_abstract()) {
             let selected: Vec<_> = interface.interface_methods().map(|m| self.select_for_interface(m).id()).collect();
-            self.supertype_entry(interface).methods.store(low::address(low::leak_all(selected.into_iter())), Release);
+            self.supertype_entry(interface)
+                .methods
+                .store(low::address(self.arena.place_all(selected.into_iter())), Release);
         }
     }
 }

@@ -8,7 +8,7 @@ use vela_jit::abi::ClassId;
 use super::{Class, ClassKind};
 use crate::link::verify::verify;
 use crate::object::exception;
-use crate::{Mutator, Root, Throws, library, optimizer};
+use crate::{Mutator, Throws, library, optimizer};
 
 const LOADED: u8 = 0;
 const LINKED: u8 = 1;
@@ -19,8 +19,6 @@ const INITIALIZED: u8 = 4;
 /// Each class that is being initialized, with its thread's id. It also guards every change of state from `LINKED` on.
 static INITIALIZERS: Mutex<Vec<(ClassId, u64)>> = Mutex::new(Vec::new());
 static FINISHED: Condvar = Condvar::new();
-/// For each class that failed, an `ExceptionInInitializerError` that says how.
-static FAILURES: Mutex<Vec<(ClassId, Root)>> = Mutex::new(Vec::new());
 
 pub(super) fn first_state(kind: &ClassKind) -> u8 {
     if matches!(kind, ClassKind::Declared(_)) { LOADED } else { INITIALIZED }
@@ -82,8 +80,7 @@ impl Class {
                 }
                 FAILED => {
                     drop(initializers);
-                    let cause =
-                        FAILURES.lock().iter().find(|(id, _)| *id == self.id()).and_then(|(_, root)| root.get(t));
+                    let cause = self.failure.get().and_then(|root| root.get(t));
                     let message = format!("Could not initialize class {self}");
                     return Err(t.raise_caused("java/lang/NoClassDefFoundError", Some(&message), cause));
                 }
@@ -143,7 +140,7 @@ impl Class {
             Ok(record)
         };
         match describe() {
-            Ok(record) => FAILURES.lock().push((self.id(), Root::strong(t, Some(record)))),
+            Ok(record) => _ = self.failure.set(self.arena.root(t, Some(record))),
             Err(thrown) => _ = t.catch(thrown),
         }
     }

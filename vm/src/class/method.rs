@@ -120,8 +120,8 @@ impl Method {
     }
 
     pub(crate) fn made(holder: &Class, name: Symbol, descriptor: Symbol, flags: u16, role: Role) -> &'static Method {
-        let source = Source::Made(Box::leak(Box::new((name, descriptor, role))));
-        low::leak(Method::new(
+        let source = Source::Made(holder.arena.own((name, descriptor, role)));
+        holder.arena.place(Method::new(
             holder.id(),
             flags,
             Selector::new(&name, &descriptor).key,
@@ -138,7 +138,7 @@ impl Method {
 
     #[inline]
     pub fn from_id(id: MethodId) -> &'static Method {
-        // SAFETY: ids are only made from methods, which are never freed.
+        // SAFETY: ids are only made from methods, and are forgotten before those are unloaded.
         unsafe { &*(id.0 as usize as *const Method) }
     }
 

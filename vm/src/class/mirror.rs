@@ -34,7 +34,9 @@ fn shape(class: &'static Class) -> &'static Shape {
         let end = statics.map(|field| field.offset + 8).max().unwrap_or(library().class.class.fields_end);
         let mut references = OWN_REFERENCES.get().expect("java.lang.Class is loaded").clone();
         references.extend(field::references(&class.fields, true));
-        low::leak(Shape::instance(end, low::leak_all(references.into_iter())))
+        class.arena.place(
+            Shape::instance(end, class.arena.place_all(references.into_iter())).owned_by(class.arena.reached_flag()),
+        )
     })
 }
 

@@ -22,6 +22,7 @@ pub use self::field::Field;
 pub use self::method::{Annotations, Method, Role};
 use crate::link::Linkage;
 use crate::loader::module::Module;
+use crate::memory::arena::Arena;
 use crate::memory::low;
 use crate::symbol::{self, Symbol};
 use crate::{Loader, library};
@@ -43,6 +44,8 @@ pub struct Class {
     pub name: Symbol,
     pub kind: ClassKind,
     pub loader: &'static Loader,
+    /// Its loader's, unless it is a hidden class that can be unloaded alone, or an array of one.
+    pub arena: &'static Arena,
     /// `Object` for interfaces and arrays.
     pub superclass: Option<&'static Class>,
     /// The direct superinterfaces.
@@ -68,6 +71,8 @@ pub struct Class {
     vtable_length: u32,
     array: OnceLock<&'static Class>,
     state: AtomicU8,
+    /// If initialization has failed, an `ExceptionInInitializerError` that says how.
+    failure: OnceLock<crate::Root>,
 }
 
 impl Class {
@@ -78,8 +83,20 @@ impl Class {
 
     #[inline]
     pub fn from_id(id: ClassId) -> &'static Class {
-        // SAFETY: ids are only made from classes, which are never freed.
+        // SAFETY: ids are only made from classes, and are forgotten before those are unloaded.
         unsafe { &*(id.0 as usize as *const Class) }
+    }
+
+    /// Drops the class and its methods in place.
+    ///
+    /// # Safety
+    /// Nothing uses them again.
+    pub(crate) unsafe fn destroy(&'static self) {
+        // SAFETY: both lie in the arena's memory, which drops nothing itself.
+        unsafe {
+            std::ptr::from_ref(self.methods).cast_mut().drop_in_place();
+            std::ptr::from_ref(self).cast_mut().drop_in_place();
+        }
     }
 
     pub fn file(&self) -> Option<&ClassFile<'static>> {

@@ -7,8 +7,8 @@ use vela_gc::Shape;
 use vela_jit::abi::{ClassHeader, ClassId, DISPLAY, Supertype};
 
 use super::Class;
-use crate::Root;
-use crate::memory::low;
+use crate::Mutator;
+use crate::memory::arena::Arena;
 
 const ENTRY_BYTES: u32 = size_of::<Supertype>() as u32;
 
@@ -23,7 +23,7 @@ pub(super) struct Position<'a> {
     pub secondaries: &'a [&'static Class],
 }
 
-pub(super) fn header(position: Position, shape: Shape) -> ClassHeader {
+pub(super) fn header(t: &Mutator, arena: &'static Arena, position: Position, shape: Shape) -> ClassHeader {
     static SERIAL: AtomicU32 = AtomicU32::new(1);
     let Position { id, parent, is_secondary, secondaries } = position;
     let mut display = parent.map_or([0; DISPLAY], |parent| parent.header.display);
@@ -38,14 +38,14 @@ pub(super) fn header(position: Position, shape: Shape) -> ClassHeader {
         entries.push((hash, id));
     }
     let (supertype_shift, supertype_mask) = perfect_hash(&entries);
-    let table = low::allocate((supertype_mask + ENTRY_BYTES) as usize, ENTRY_BYTES as usize);
+    let table = arena.allocate((supertype_mask + ENTRY_BYTES) as usize, ENTRY_BYTES as usize);
     for (hash, class) in entries {
         let entry = (table + (hash >> supertype_shift & supertype_mask) as usize) as *mut Supertype;
         // SAFETY: the mask keeps the entry inside the fresh table.
         unsafe { entry.write(Supertype { class: class.0, methods: AtomicU32::new(0) }) };
     }
     ClassHeader {
-        shape,
+        shape: shape.owned_by(arena.reached_flag()),
         display,
         depth: depth as u32,
         hash,
@@ -53,7 +53,7 @@ pub(super) fn header(position: Position, shape: Shape) -> ClassHeader {
         supertype_shift,
         supertype_mask,
         element: 0,
-        mirror: Root::empty().address(),
+        mirror: arena.root(t, None).address(),
         allocation_bytes: AtomicU32::new(i32::MAX as u32),
     }
 }

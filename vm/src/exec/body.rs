@@ -12,7 +12,7 @@ use vela_jit::abi::Site;
 use vela_jit::profile::Profile;
 
 use super::code::Blob;
-use crate::{Method, link, optimizer};
+use crate::{Method, optimizer};
 
 pub struct Body {
     /// The code that runs; `None` for a method that has none.
@@ -53,14 +53,14 @@ impl Method {
         if !bytes.contains(&op::INVOKEDYNAMIC) {
             return bytes;
         }
-        let copy = bytes.to_vec().leak();
+        let mut copy = bytes.to_vec();
         for (bci, instruction) in bytecode::instructions(bytes, 0) {
             if let Instruction::Invoke(InvokeKind::Dynamic, _) = instruction {
-                let index = (link::new_sites(1) - sites) / size_of::<Site>() as u32;
+                let index = self.holder().new_sites(1).wrapping_sub(sites) / size_of::<Site>() as u32;
                 copy[bci as usize + 1..][..4].copy_from_slice(&index.to_ne_bytes());
             }
         }
-        copy
+        self.holder().arena.own_bytes(copy)
     }
 
     /// The site of the `invokedynamic` at `bci`.

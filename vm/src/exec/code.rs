@@ -2,21 +2,25 @@
 
 use std::fs::File;
 use std::io::Write;
+use std::ops::Range;
 use std::sync::LazyLock;
+use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicU32, AtomicUsize};
 
+use parking_lot::Mutex;
 use vela_jit::masm::Code;
 
+use crate::memory::arena::Arena;
 use crate::memory::low;
+use crate::memory::ranges::{GRAIN, Ranges};
 use crate::thread::safepoint;
 use crate::{Method, optimizer, vm};
 
-const GRAIN: usize = Code::ALIGNMENT as usize;
+const _: () = assert!(GRAIN == Code::ALIGNMENT as usize);
 /// Compilers leave this much for stubs, without which a method cannot run at all.
 const STUB_RESERVE: usize = 16 << 20;
 
-static TOP: AtomicUsize = AtomicUsize::new(low::CODE.start);
+static FREE: Mutex<Ranges> = Mutex::new(Ranges::new(low::CODE));
 
 /// A method's baseline code.
 pub struct Baseline {
@@ -39,19 +43,22 @@ pub struct Blob {
     pub owner: Owner,
 }
 
-fn place(code: &Code, limit: usize) -> Option<usize> {
+/// Copies the code into the cache, if that leaves `spare` bytes.
+fn place(code: &Code, spare: usize) -> Option<Range<usize>> {
+    let mut free = FREE.lock();
     // One byte more, so that a return address at the very end is still inside.
-    let size = (code.size() + 1).next_multiple_of(GRAIN);
-    let start = TOP.fetch_update(Relaxed, Relaxed, |top| Some(top + size).filter(|&end| end <= limit)).ok()?;
+    let range = (free.used() + code.size() + spare < low::CODE.len()).then(|| free.take(code.size() + 1))??;
+    drop(free);
+    let (start, size) = (range.start, range.len());
     // SAFETY: the range is mapped, and nobody else has it.
     code.copy_to(unsafe { std::slice::from_raw_parts_mut(start as *mut u8, size) }, start as u32);
-    publish(start..start + size);
-    Some(start)
+    publish(range.clone());
+    Some(range)
 }
 
 /// Makes freshly written code fit to run on every processor.
 #[cfg_attr(target_arch = "x86_64", allow(unused_variables))]
-pub fn publish(range: std::ops::Range<usize>) {
+pub fn publish(range: Range<usize>) {
     #[cfg(target_arch = "aarch64")]
     {
         unsafe extern "C" {
@@ -65,7 +72,33 @@ pub fn publish(range: std::ops::Range<usize>) {
 
 /// Installs code that no stack walk needs to identify.
 pub fn install_stub(code: &Code) -> u32 {
-    place(code, low::CODE.end).unwrap_or_else(|| crate::fatal("the code cache is full")) as u32
+    install_stub_in(Arena::permanent(), code)
+}
+
+pub fn install_stub_in(arena: &Arena, code: &Code) -> u32 {
+    let range = place(code, 0).unwrap_or_else(|| crate::fatal("the code cache is full"));
+    arena.record(|contents| contents.stubs.push(range.clone()));
+    range.start as u32
+}
+
+/// # Safety
+/// Nothing runs the code or will.
+pub(crate) unsafe fn free_stub(range: Range<usize>) {
+    FREE.lock().give_back(range);
+}
+
+/// # Safety
+/// Nothing runs the code or will, and nothing refers to the blob.
+pub(crate) unsafe fn free(blob: &'static Blob) {
+    let (range, address) =
+        (blob.start..blob.start + (blob.size + 1).next_multiple_of(GRAIN), low::address(blob) as usize);
+    range.clone().step_by(GRAIN).for_each(|at| index_entry(at).store(0, Relaxed));
+    // SAFETY: `install` took both ranges, and put the blob in one.
+    unsafe {
+        (address as *mut Blob).drop_in_place();
+        low::give_back(address..address + size_of::<Blob>().next_multiple_of(GRAIN));
+        free_stub(range);
+    }
 }
 
 fn index_entry(address: usize) -> &'static AtomicU32 {
@@ -75,8 +108,13 @@ fn index_entry(address: usize) -> &'static AtomicU32 {
 
 /// Installs compiled code, unless the cache is full.
 pub fn install(code: &Code, owner: Owner) -> Option<&'static Blob> {
-    let start = place(code, low::CODE.end - STUB_RESERVE)?;
-    let blob = low::leak(Blob { start, size: code.size(), owner });
+    let start = place(code, STUB_RESERVE)?.start;
+    let place = low::take(size_of::<Blob>()).start as *mut Blob;
+    // SAFETY: the memory is fresh and aligned, and stays until `free`.
+    let blob = unsafe {
+        place.write(Blob { start, size: code.size(), owner });
+        &*place
+    };
     list_for_perf(blob);
     // Release pairs with the acquire in `blob_at`.
     (start..=start + blob.size).step_by(GRAIN).for_each(|at| index_entry(at).store(low::address(blob), Release));
@@ -105,13 +143,13 @@ fn list_for_perf(blob: &Blob) {
 
 pub fn blob_at(pc: usize) -> Option<&'static Blob> {
     let address = low::CODE.contains(&pc).then(|| index_entry(pc).load(Acquire))?;
-    // SAFETY: an entry is 0 or the address of a blob, which is never freed.
+    // SAFETY: an entry is 0 or the address of a blob, which stays while a frame runs it.
     unsafe { (address as usize as *const Blob).as_ref() }
 }
 
 /// How many bytes of the cache are taken.
 pub fn used_bytes() -> usize {
-    TOP.load(Relaxed) - low::CODE.start
+    FREE.lock().used()
 }
 
 fn look_up(table: &[(u32, u32)], key: u32) -> Option<u32> {

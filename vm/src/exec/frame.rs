@@ -120,6 +120,12 @@ impl Frame {
         Method::from_id(MethodId(self.word(offset) as u32))
     }
 
+    /// That method, if the frame is of such a kind.
+    pub(crate) fn own_method(&self) -> Option<&'static Method> {
+        use {ExitKind::*, FrameKind::*};
+        matches!(self.kind, Interpreted | Baseline(_) | Exit(Arguments | Native)).then(|| self.method())
+    }
+
     /// The current instruction of an interpreted or baseline frame.
     pub fn bci(&self) -> u32 {
         match self.kind {
@@ -232,6 +238,12 @@ impl Method {
 }
 
 impl Mutator {
+    /// Keeps the classes of another thread's methods loaded for the current scope.
+    pub fn keep_all_loaded(&self, stack: Vec<Activation>) -> Vec<Activation> {
+        stack.iter().for_each(|activation| _ = self.keep_loaded(activation.method.holder()));
+        stack
+    }
+
     /// A live reference among the locals of the innermost `wanted` method, which [shows them](Method::shows_its_locals).
     pub fn reference_local(&self, wanted: impl Fn(&Method) -> bool, index: u32) -> Option<crate::Handle<'_>> {
         let has_slots = |frame: &Frame| matches!(frame.kind, FrameKind::Interpreted | FrameKind::Baseline(..));
@@ -257,6 +269,12 @@ impl Mutator {
 }
 
 pub(crate) fn report_roots(_: &World, thread: &Thread, roots: &mut Roots) {
-    // SAFETY: the thread is stopped, and its frames' maps are exact.
-    thread.frames().for_each(|frame| frame.for_each_reference(|slot| unsafe { roots.strong(slot) }));
+    for frame in thread.frames() {
+        // SAFETY: the thread is stopped, and its frames' maps are exact.
+        frame.for_each_reference(|slot| unsafe { roots.strong(slot) });
+        match frame.kind {
+            FrameKind::Optimized(_, installed) => installed.reach(),
+            _ => frame.own_method().into_iter().for_each(|method| method.holder().arena.reach()),
+        }
+    }
 }

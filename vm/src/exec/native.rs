@@ -34,7 +34,7 @@ pub(super) fn entry(t: &Mutator, method: &'static Method) -> Throws<u32> {
         mirror: method.is_static().then(|| method.holder().mirror_root().0),
         is_synchronized: method.is_synchronized(),
     };
-    Ok(code::install_stub(&vm().shared.generator.native_wrapper(&native)))
+    Ok(code::install_stub_in(method.holder().arena, &vm().shared.generator.native_wrapper(&native)))
 }
 
 /// Escapes a name as the JNI specification says.

@@ -12,6 +12,7 @@ use vela_jit::target::Target;
 
 use super::{code, runtime};
 use crate::class::dispatch;
+use crate::memory::arena::Arena;
 use crate::thread::safepoint;
 
 type BySignature = Mutex<FxHashMap<SmallVec<[Kind; 16]>, u32>>;
@@ -27,7 +28,7 @@ impl Shared {
         let environment = Environment {
             target,
             barriers: heap.barriers(),
-            primitive_arrays: std::array::from_fn(|_| dispatch::reserve_array_class()),
+            primitive_arrays: std::array::from_fn(|_| dispatch::reserve_array_class(Arena::permanent())),
             fenced_transitions: safepoint::is_fenced(),
             runtime: runtime::function,
         };

@@ -18,7 +18,6 @@ use super::{array_copy, native};
 use crate::class::Role;
 use crate::link::invoke::{Linker, polymorphic};
 use crate::link::site;
-use crate::memory::low;
 use crate::options::{Mode, Tier};
 use crate::thread::continuation;
 use crate::{Class, Handle, Method, Mutator, Throws, library, optimizer, vm};
@@ -106,6 +105,9 @@ fn first_entry(t: &Mutator, method: &'static Method, frame: &Frame) -> Throws<us
         }
         Some(Role::Thaw) => unreachable!("it is intercepted"),
         None if method.is_abstract() => return Err(raise_abstract(t, method, frame)),
+        None if crate::link::invoke::polymorphic(holder, &method.name()).is_some() => {
+            throw!(t, UnsupportedOperationException, "{holder}.{} cannot be invoked reflectively", method.name())
+        }
         None => holder.link(t)?,
     }
     let intrinsic =
@@ -176,7 +178,7 @@ fn compile_baseline(method: &'static Method) -> Option<&'static Blob> {
     let body = method.body();
     *body.baseline.get_or_init(|| {
         let (flow, signature) = (method.analyse(), method.signature());
-        let words = |count| low::leak_all((0..count).map(|_| AtomicU32::new(0)));
+        let words = |count| method.holder().arena.place_all((0..count).map(|_| AtomicU32::new(0)));
         let profile = body.profile.get_or_init(|| Profile::new(flow.code.bytes, words));
         let (id, bytecode) = (method.id(), body.bytecode);
         let site = |index| method.holder().site(index);
@@ -186,10 +188,23 @@ fn compile_baseline(method: &'static Method) -> Option<&'static Blob> {
         let blob = code::install(&output.code, Owner::Baseline(baseline));
         grant(method, if blob.is_some() { &PROFILED } else { &UNLIMITED }, Tier::Optimizer);
         blob.inspect(|blob| {
+            method.holder().arena.record(|contents| contents.blobs.push(blob));
+            PROFILED_METHODS.lock().push(method);
             redirect(method, interpreter_entry(method), blob.start);
             report(method, Tier::Baseline, "");
         })
     })
+}
+
+static PROFILED_METHODS: parking_lot::Mutex<Vec<&'static Method>> = parking_lot::Mutex::new(Vec::new());
+
+/// Takes the classes that are about to be unloaded out of the profiles.
+pub(crate) fn forget_dead() {
+    let mut methods = PROFILED_METHODS.lock();
+    methods.retain(|method| !method.holder().arena.is_dead());
+    for (body, profile) in methods.iter().filter_map(|method| Some((method.body(), method.body().profile.get()?))) {
+        profile.forget_classes(body.bytecode, |class| Class::from_id(class).arena.is_dead());
+    }
 }
 
 /// Prints a line of `-XX:+PrintCompilation`.

@@ -42,7 +42,7 @@ impl Class {
                 self.publish_site(site, ready::CONSTANT, || {
                     let bits = match (value, self.resolved_class(index)) {
                         (_, Some(class)) => class.header.mirror.into(),
-                        (Value::Reference(object), _) => Root::strong(t, object).address().into(),
+                        (Value::Reference(object), _) => self.arena.root(t, object).address().into(),
                         (primitive, _) => primitive.bits(t),
                     };
                     site.kind.store(self.constant_type(index) as u8, Relaxed);

@@ -37,21 +37,22 @@ impl Linkage {
     }
 }
 
-/// Zeroed sites.
-pub(crate) fn new_sites(count: usize) -> u32 {
-    low::allocate(count * size_of::<Site>(), align_of::<Site>()) as u32
-}
-
 impl Class {
+    /// The address of zeroed sites.
+    pub(crate) fn new_sites(&self, count: usize) -> u32 {
+        self.arena.allocate(count * size_of::<Site>(), align_of::<Site>()) as u32
+    }
+
     /// The address of the constant pool's sites.
     pub(crate) fn sites(&self) -> u32 {
-        *self.linkage.sites.get_or_init(|| new_sites(self.pool().count().into()))
+        *self.linkage.sites.get_or_init(|| self.new_sites(self.pool().count().into()))
     }
 
     /// The site of a constant pool entry, or of an `invokedynamic` by the index in its operands.
     pub fn site(&self, index: u32) -> &'static Site {
-        // SAFETY: the index is that of a site that was allocated at or above the class's own.
-        unsafe { &*(self.sites() as usize as *const Site).add(index as usize) }
+        let address = self.sites().wrapping_add(index.wrapping_mul(size_of::<Site>() as u32));
+        // SAFETY: the index is the distance to a site from the class's own, modulo 4 GB.
+        unsafe { &*(address as usize as *const Site) }
     }
 
     /// Runs `resolve`, unless it has failed for this site with a `LinkageError`: that is thrown again (JVMS 5.4.3).
@@ -68,7 +69,7 @@ impl Class {
         resolve().inspect_err(|_| {
             if t.is_throwing("java/lang/LinkageError") {
                 let mut failures = self.linkage.failures.lock();
-                failures.entry(low::address(site)).or_insert_with(|| Root::strong(t, t.pending_exception()));
+                failures.entry(low::address(site)).or_insert_with(|| self.arena.root(t, t.pending_exception()));
             }
         })
     }

@@ -134,19 +134,15 @@ impl Reference<'_> {
             .filter(|&from| from != self.class && from.is_subtype_of(self.class))
             .and_then(|from| from.superclass);
         let start = parent.filter(|_| !self.class.is_interface() && !resolved.is_constructor()).unwrap_or(self.class);
-        let mut method = if start == self.class {
-            resolved
-        } else {
-            start.find_method(self.name, self.descriptor).unwrap_or(resolved)
-        };
+        let declared =
+            |class: &Class| class.declared_method(self.name, self.descriptor).filter(|method| !method.is_static());
+        let mut method =
+            if start == self.class { resolved } else { start.chain().find_map(declared).unwrap_or(resolved) };
         if method.holder().is_interface() && method.holder() != start {
             let Some(sole) = start.select_default(method) else {
                 throw!(t, IncompatibleClassChangeError, "Conflicting default methods for {}", self.describe_method());
             };
             method = sole;
-        }
-        if method.is_static() {
-            throw!(t, IncompatibleClassChangeError, "Expected instance not static method {}", self.describe_method());
         }
         if method.is_abstract() {
             throw!(t, AbstractMethodError, "{}", self.describe_method());

@@ -9,7 +9,7 @@ use vela_jit::abi::{Dispatch, Site, ready};
 
 use super::invoke::{self, Linked};
 use super::is_ready;
-use crate::{Class, Method, Mutator, Root, Throws, throw, vm};
+use crate::{Class, Method, Mutator, Throws, throw, vm};
 
 /// The site of the instruction at `bci`, resolved. It is the thread's temporary one while a class that the
 /// instruction needs is being initialized, so that other threads still come here and wait.
@@ -174,9 +174,10 @@ fn describe_call(site: &Site, signature: &Signature, adapter: u32) {
 fn publish_linked(t: &Mutator, class: &Class, site: &Site, signature: Signature, (method, appendix): Linked) {
     let adapter = vm().shared.call_adapter(&signature, appendix.is_some());
     class.publish_site(site, ready::INVOKE, || {
+        class.arena.depend_on(t, method.holder());
         describe_call(site, &signature, adapter);
         site.target.store(method.id().0, Relaxed);
         site.dispatch.store(if appendix.is_some() { Dispatch::Appendix } else { Dispatch::Direct } as u8, Relaxed);
-        site.root.store(appendix.map_or(0, |_| Root::strong(t, appendix).address()), Relaxed);
+        site.root.store(appendix.map_or(0, |_| class.arena.root(t, appendix).address()), Relaxed);
     });
 }

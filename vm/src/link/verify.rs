@@ -57,7 +57,9 @@ impl Method {
         else {
             return Ok(code);
         };
-        Ok(subroutine::inline(old, &file.pool)?.map(|body| Code::parse(body.leak()).expect("well formed")).or(code))
+        Ok(subroutine::inline(old, &file.pool)?
+            .map(|body| Code::parse(self.holder().arena.own_bytes(body)).expect("well formed"))
+            .or(code))
     }
 }
 
@@ -80,6 +82,7 @@ pub(crate) fn verify(t: &Mutator, class: &'static Class) -> Throws<()> {
         match verdict {
             Ok(()) => {}
             Err(Failure::Rejected(message)) => throw!(t, VerifyError, "{message}"),
+            Err(Failure::Malformed(error)) => throw!(t, ClassFormatError, "{error} in method {method:?}"),
             Err(Failure::Hierarchy) => t.check()?,
         }
     }

@@ -15,12 +15,12 @@ struct Agreement {
     class: Option<&'static Class>,
 }
 
-static AGREEMENTS: LazyLock<Mutex<FxHashMap<Symbol, Vec<Agreement>>>> = LazyLock::new(Mutex::default);
+static AGREEMENTS: LazyLock<Mutex<FxHashMap<Box<[u8]>, Vec<Agreement>>>> = LazyLock::new(Mutex::default);
 
 /// Whether `loader` may give `class` for its name. If so, the loaders that agree with it are now bound to that.
 pub(super) fn admit(loader: &Loader, class: &'static Class) -> bool {
     let mut all = AGREEMENTS.lock();
-    let mut agreements = all.get_mut(&class.name).into_iter().flatten();
+    let mut agreements = all.get_mut(class.name.0).into_iter().flatten();
     let agreement = agreements.find(|agreement| agreement.loaders.contains(&loader));
     agreement.is_none_or(|agreement| *agreement.class.get_or_insert(class) == class)
 }
@@ -42,7 +42,7 @@ pub fn impose(descriptor: Symbol, first: &'static Loader, second: &'static Loade
 
 fn agree(name: Symbol, loaders: [&'static Loader; 2]) -> bool {
     let mut all = AGREEMENTS.lock();
-    let agreements = all.entry(name).or_default();
+    let agreements = all.entry(name.0.into()).or_default();
     let concerned = |agreement: &Agreement| loaders.iter().any(|loader| agreement.loaders.contains(loader));
     let bound = agreements.iter().filter(|agreement| concerned(agreement)).filter_map(|agreement| agreement.class);
     let classes: Vec<_> = loaders.iter().filter_map(|loader| loader.loaded(&name)).chain(bound).collect();
@@ -57,4 +57,15 @@ fn agree(name: Symbol, loaders: [&'static Loader; 2]) -> bool {
     }
     agreements.push(Agreement { loaders: merged, class: classes.first().copied() });
     true
+}
+
+pub(super) fn forget_dead() {
+    AGREEMENTS.lock().retain(|_, agreements| {
+        agreements.retain_mut(|agreement| {
+            agreement.loaders.retain(|loader| !loader.arena.is_dead());
+            agreement.class.take_if(|class| class.arena.is_dead());
+            agreement.loaders.len() > 1
+        });
+        !agreements.is_empty()
+    });
 }

@@ -13,15 +13,17 @@ use std::sync::{LazyLock, OnceLock};
 
 use parking_lot::{Mutex, RwLock};
 use rustc_hash::FxHashMap;
+use slab::Slab;
 use vela_classfile::{BasicType, ClassFile};
 
 use self::module::{Module, Package};
 use crate::class::{Definition, define};
+use crate::memory::arena::Arena;
 use crate::symbol::Symbol;
 use crate::{Class, Handle, Mutator, Root, Throws, library, throw};
 
-#[derive(Default)]
 pub struct Loader {
+    pub arena: &'static Arena,
     /// `None` for the boot loader.
     object: Option<Root>,
     is_platform: bool,
@@ -32,8 +34,9 @@ pub struct Loader {
     unnamed: OnceLock<Module>,
 }
 
-static BOOT: LazyLock<Loader> = LazyLock::new(Loader::default);
-static LOADERS: Mutex<Vec<&'static Loader>> = Mutex::new(Vec::new());
+static BOOT: LazyLock<Loader> = LazyLock::new(|| Loader::new(Arena::permanent(), None, false));
+/// The others, by the index in their objects.
+static LOADERS: Mutex<Slab<&'static Loader>> = Mutex::new(Slab::new());
 
 impl PartialEq for Loader {
     fn eq(&self, other: &Loader) -> bool {
@@ -51,18 +54,24 @@ impl Loader {
         let Some(object) = object else { return Loader::boot() };
         let (offset, mut loaders) = (library().class_loader.index, LOADERS.lock());
         if object.get::<u32>(t, offset) == 0 {
-            let class = object.class(t);
-            let is_platform =
-                class.loader.is_boot() && class.name == "jdk/internal/loader/ClassLoaders$PlatformClassLoader";
-            let root = Some(Root::strong(t, Some(object)));
-            loaders.push(Box::leak(Box::new(Loader { object: root, is_platform, ..Loader::default() })));
-            object.set(t, offset, loaders.len() as u32);
+            let is = |name| object.class(t).loader.is_boot() && object.class(t).name == name;
+            let is_platform = is("jdk/internal/loader/ClassLoaders$PlatformClassLoader");
+            let is_permanent = is_platform || is("jdk/internal/loader/ClassLoaders$AppClassLoader");
+            let arena = if is_permanent { Arena::permanent() } else { Arena::create(t).arena() };
+            let index = loaders.insert(arena.own(Loader::new(arena, Some(arena.key(t, object)), is_platform)));
+            object.set(t, offset, index as u32 + 1);
         }
         loaders[object.get::<u32>(t, offset) as usize - 1]
     }
 
+    fn new(arena: &'static Arena, object: Option<Root>, is_platform: bool) -> Loader {
+        let (classes, packages, unnamed) = Default::default();
+        Loader { arena, object, is_platform, classes, packages, unnamed }
+    }
+
+    /// Every loader, until the next safepoint.
     pub fn all() -> Vec<&'static Loader> {
-        std::iter::once(Loader::boot()).chain(LOADERS.lock().iter().copied()).collect()
+        std::iter::once(Loader::boot()).chain(LOADERS.lock().iter().map(|(_, &loader)| loader)).collect()
     }
 
     pub fn object<'t>(&self, t: &'t Mutator) -> Option<Handle<'t>> {
@@ -127,7 +136,7 @@ impl Loader {
     fn find_boot(&'static self, t: &Mutator, name: &[u8]) -> Throws<Option<&'static Class>> {
         let Some((bytes, source)) = boot::find(name) else { return Ok(None) };
         let how = Definition { name: Some(name), source: Some(&source), ..Definition::default() };
-        let class = define::derive(t, self, bytes, how)?;
+        let class = define::derive(t, self, bytes.into(), how)?;
         boot::note_package(Symbol(class.package()), &source);
         Ok(Some(class))
     }
@@ -155,7 +164,10 @@ impl Loader {
                  same name was previously loaded by another loader."
             );
         }
-        Ok(self.classes.write().entry(class.name).or_insert(class))
+        Ok(self.classes.write().entry(class.name).or_insert_with(|| {
+            self.arena.depend_on(t, class);
+            class
+        }))
     }
 
     /// Loads a class for resolution, so that a missing one is a `NoClassDefFoundError`.
@@ -180,7 +192,7 @@ impl Loader {
 
     /// `ClassLoader.defineClass` and `Lookup.defineHiddenClass`.
     pub fn define(&'static self, t: &Mutator, bytes: Vec<u8>, how: Definition) -> Throws<&'static Class> {
-        let class = define::derive(t, self, bytes.leak(), how)?;
+        let class = define::derive(t, self, bytes.into(), how)?;
         if !how.is_hidden && self.record(t, class)? != class {
             let (loader, kind) = (self.describe(t), if class.is_interface() { "interface" } else { "class" });
             throw!(
@@ -192,6 +204,13 @@ impl Loader {
         }
         Ok(class)
     }
+}
+
+/// Forgets the loaders whose arenas are about to be freed.
+pub(crate) fn forget_dead() {
+    LOADERS.lock().retain(|_, loader| !loader.arena.is_dead());
+    constraints::forget_dead();
+    module::forget_dead();
 }
 
 impl Mutator {

@@ -3,6 +3,7 @@
 use std::sync::{LazyLock, OnceLock};
 
 use parking_lot::Mutex;
+use slab::Slab;
 
 use super::Loader;
 use crate::symbol::{Symbol, dotted};
@@ -59,11 +60,23 @@ impl Audience {
 
 static BASE: LazyLock<Module> = LazyLock::new(|| Module::new(Some(Symbol(b"java.base")), Loader::boot(), false));
 /// The named modules, by the index in their objects.
-static NAMED: Mutex<Vec<&'static Module>> = Mutex::new(Vec::new());
+static NAMED: Mutex<Slab<&'static Module>> = Mutex::new(Slab::new());
 
 /// Whether `java.base` has yet to be defined, so that every boot class counts as its own.
 pub(super) fn is_provisional() -> bool {
     BASE.object.get().is_none()
+}
+
+pub(super) fn forget_dead() {
+    let forget = |audience: &Mutex<Audience>| audience.lock().modules.retain(|module| !module.loader.arena.is_dead());
+    NAMED.lock().retain(|_, module| {
+        forget(&module.reads);
+        !module.loader.arena.is_dead()
+    });
+    for loader in Loader::all() {
+        loader.unnamed.get().into_iter().for_each(|module| forget(&module.reads));
+        loader.packages.read().values().for_each(|package| forget(&package.exports));
+    }
 }
 
 impl PartialEq for Module {
@@ -114,7 +127,7 @@ impl Module {
 
     /// Binds the module to its object, in the mirrors of the classes that it already has too.
     fn bind(&'static self, t: &Mutator, object: Handle) {
-        self.object.get_or_init(|| Root::strong(t, Some(object)));
+        self.object.get_or_init(|| self.loader.arena.root(t, Some(object)));
         if self.loader.is_boot() && (self.name.is_none() || *self == *BASE) {
             let classes = self.loader.defined_classes().into_iter().chain(library().primitives);
             let with_arrays = classes.flat_map(|class| std::iter::successors(Some(class), |c| c.known_array_class()));
@@ -139,13 +152,14 @@ impl Module {
         let Some(name) = object.reference(t, library().module.name) else {
             throw!(t, IllegalArgumentException, "Module name cannot be null");
         };
-        let name = Symbol::leak(name.to_utf8(t));
         let loader = Loader::of(t, object.reference(t, library().module.loader));
+        let symbol = |text| Symbol(loader.arena.own_bytes(text));
+        let name = symbol(name.to_utf8(t));
         let is_base = name == "java.base";
         if is_base && !(loader.is_boot() && is_provisional()) {
             throw!(t, IllegalArgumentException, "Module java.base is already defined");
         }
-        if NAMED.lock().iter().any(|other| other.loader == loader && other.name == Some(name)) {
+        if NAMED.lock().iter().any(|(_, other)| other.loader == loader && other.name == Some(name)) {
             throw!(t, IllegalStateException, "Module {name} is already defined");
         }
         let existing = if loader.is_boot() { Vec::new() } else { loader.defined_classes() };
@@ -171,16 +185,13 @@ impl Module {
             }
         }
         let module: &'static Module =
-            if is_base { &BASE } else { Box::leak(Box::new(Module::new(Some(name), loader, is_open))) };
+            if is_base { &BASE } else { loader.arena.own(Module::new(Some(name), loader, is_open)) };
         if let Some(version) = version {
-            module.version.get_or_init(|| Symbol::leak(version));
+            module.version.get_or_init(|| symbol(version));
         }
-        let package = |name| (Symbol::leak(name), &*Box::leak(Box::new(Package { module, exports: Mutex::default() })));
+        let package = |name| (symbol(name), loader.arena.own(Package { module, exports: Mutex::default() }));
         loader.packages.write().extend(packages.into_iter().map(package));
-        let mut named = NAMED.lock();
-        named.push(module);
-        object.set(t, library().module.index, named.len() as u32);
-        drop(named);
+        object.set(t, library().module.index, NAMED.lock().insert(module) as u32 + 1);
         module.bind(t, object);
         Ok(())
     }

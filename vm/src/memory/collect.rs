@@ -1,5 +1,6 @@
 //! Running a collection, and handing its pending references to the library's reference handler.
 
+use std::cell::Cell;
 use std::sync::LazyLock;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -8,19 +9,29 @@ use parking_lot::{Condvar, Mutex};
 use vela_gc::{Cause, Host, Roots};
 
 use super::roots::{self, Root};
+use super::{arena, unload};
 use crate::thread::safepoint::World;
-use crate::{Handle, Mutator, library, vm};
+use crate::{Handle, Mutator, library, optimizer, vm};
 
-static PENDING: LazyLock<Root> = LazyLock::new(Root::empty);
+static PENDING: LazyLock<Root> = LazyLock::new(|| Root::allocate(None));
 static COLLECTIONS: AtomicU64 = AtomicU64::new(0);
 static COLLECTED: (Mutex<()>, Condvar) = (Mutex::new(()), Condvar::new());
 
-struct Stopped<'w>(&'w Mutator, &'w World<'w>);
+/// The collecting thread, the stopped world, and whether its frames have been searched.
+struct Stopped<'w>(&'w Mutator, &'w World<'w>, Cell<bool>);
 
 impl Host for Stopped<'_> {
     fn roots(&self, roots: &mut Roots) {
         roots::report(roots);
+        arena::report(roots);
+        optimizer::forget_frames();
         self.1.threads().for_each(|thread| thread.report_roots(self.1, roots));
+        optimizer::report_roots(roots);
+        self.2.set(true);
+    }
+
+    fn unload(&self) {
+        unload::run(self.0);
     }
 
     fn pending_references(&self) -> *mut usize {
@@ -39,7 +50,11 @@ fn pause<R>(t: &Mutator, work: impl FnOnce(&Stopped) -> R) -> R {
     LazyLock::force(&PENDING);
     let result = t.stop_world(|world| {
         world.threads().for_each(|thread| thread.state.tlab.retire());
-        let result = work(&Stopped(t, world));
+        let host = Stopped(t, world, Cell::new(false));
+        let result = work(&host);
+        if host.2.get() {
+            optimizer::free_retired(t);
+        }
         COLLECTIONS.fetch_add(1, Relaxed);
         result
     });

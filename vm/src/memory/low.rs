@@ -1,8 +1,10 @@
 //! The address range below 2 GB that holds code, root slots and metadata, so that 32 bits can name any of them.
 
 use std::ops::Range;
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
+
+use parking_lot::Mutex;
+
+use super::ranges::Ranges;
 
 /// Small enough for AArch64's direct branches to span.
 pub const CODE: Range<usize> = 0x2000_0000..0x2800_0000;
@@ -11,7 +13,7 @@ pub const STRONG_ROOTS: Range<usize> = 0x3000_0000..0x3800_0000;
 pub const WEAK_ROOTS: Range<usize> = 0x3800_0000..0x4000_0000;
 const METADATA: Range<usize> = 0x4000_0000..0x8000_0000;
 
-static METADATA_TOP: AtomicUsize = AtomicUsize::new(METADATA.start);
+static FREE: Mutex<Ranges> = Mutex::new(Ranges::new(METADATA));
 
 /// Maps the whole range. Pages are committed as they are touched.
 pub(crate) fn reserve() -> std::io::Result<()> {
@@ -26,36 +28,28 @@ pub(crate) fn reserve() -> std::io::Result<()> {
     Ok(())
 }
 
+/// How much metadata there is.
+pub fn used_bytes() -> usize {
+    FREE.lock().used()
+}
+
 /// Whether there is room for another class. What is left serves the classes that are already loaded.
 pub(crate) fn has_room() -> bool {
-    METADATA_TOP.load(Relaxed) < METADATA.end - METADATA.len() / 4
+    let most = METADATA.len() / 4 * 3;
+    used_bytes() < crate::vm().options.max_metadata_bytes.map_or(most, |limit| limit.min(most))
 }
 
-pub fn used_bytes() -> usize {
-    METADATA_TOP.load(Relaxed) - METADATA.start
+/// Zeroed metadata memory, aligned to 64 bytes.
+pub(crate) fn take(bytes: usize) -> Range<usize> {
+    FREE.lock().take(bytes).unwrap_or_else(|| crate::fatal("the space for class metadata is full"))
 }
 
-/// The address of zeroed metadata memory.
-pub fn allocate(bytes: usize, alignment: usize) -> usize {
-    let bump = |top: usize| Some(top.next_multiple_of(alignment) + bytes).filter(|&end| end <= METADATA.end);
-    match METADATA_TOP.fetch_update(Relaxed, Relaxed, bump) {
-        Ok(top) => top.next_multiple_of(alignment),
-        Err(_) => crate::fatal("the space for class metadata is full"),
-    }
-}
-
-pub fn leak<T>(value: T) -> &'static T {
-    &leak_all([value].into_iter())[0]
-}
-
-pub fn leak_all<T>(values: impl ExactSizeIterator<Item = T>) -> &'static [T] {
-    let room = values.len();
-    let start = allocate(room * size_of::<T>(), align_of::<T>()) as *mut T;
-    // SAFETY: the memory is fresh, aligned and never reused, and exactly the counted elements are written.
-    unsafe {
-        let written = values.take(room).enumerate().map(|(index, value)| start.add(index).write(value)).count();
-        std::slice::from_raw_parts(start, written)
-    }
+/// # Safety
+/// [`take`] gave the range, and nothing uses it any more.
+pub(crate) unsafe fn give_back(range: Range<usize>) {
+    // SAFETY: the range is mapped, and the caller's alone.
+    unsafe { (range.start as *mut u8).write_bytes(0, range.len()) };
+    FREE.lock().give_back(range);
 }
 
 /// The 32-bit address of something in low memory.

@@ -13,8 +13,13 @@ use crate::{Handle, Mutator};
 
 struct Table {
     range: Range<usize>,
-    /// The end of the slots in use, and the free ones below it.
-    slots: Mutex<(usize, Vec<u32>)>,
+    slots: Mutex<Slots>,
+}
+
+struct Slots {
+    /// For each slot that has ever been used, whether the table reports it to the collector.
+    listed: Vec<bool>,
+    free: Vec<u32>,
 }
 
 static STRONG: Table = Table::new(low::STRONG_ROOTS);
@@ -22,24 +27,35 @@ static WEAK: Table = Table::new(low::WEAK_ROOTS);
 
 impl Table {
     const fn new(range: Range<usize>) -> Table {
-        Table { slots: Mutex::new((range.start, Vec::new())), range }
+        Table { range, slots: Mutex::new(Slots { listed: Vec::new(), free: Vec::new() }) }
     }
 
     fn take(&self, value: Option<Handle>) -> Root {
-        let (top, free) = &mut *self.slots.lock();
+        let Slots { listed, free } = &mut *self.slots.lock();
         let root = Root(RootId(free.pop().unwrap_or_else(|| {
-            if *top == self.range.end {
+            if 8 * listed.len() == self.range.len() {
                 crate::fatal("too many global references");
             }
-            *top += 8;
-            *top as u32 - 8
+            listed.push(true);
+            (self.range.start + 8 * (listed.len() - 1)) as u32
         })));
+        listed[self.index(root)] = true;
         root.slot().store(Handle::address_of(value), Release);
         root
     }
 
-    fn slots(&self) -> impl Iterator<Item = *mut usize> {
-        (self.range.start..self.slots.lock().0).step_by(8).map(|slot| slot as *mut usize)
+    fn index(&self, root: Root) -> usize {
+        (root.address() as usize - self.range.start) / 8
+    }
+
+    fn for_each(&self, mut visit: impl FnMut(*mut usize)) {
+        let slots = self.slots.lock();
+        self.range
+            .clone()
+            .step_by(8)
+            .zip(&slots.listed)
+            .filter(|(_, listed)| **listed)
+            .for_each(|(slot, _)| visit(slot as _));
     }
 }
 
@@ -56,9 +72,15 @@ impl Root {
         WEAK.take(value)
     }
 
-    /// A strong root that holds null.
-    pub fn empty() -> Root {
-        STRONG.take(None)
+    /// A strong root, for a managed thread.
+    pub(crate) fn allocate(value: Option<Handle>) -> Root {
+        STRONG.take(value)
+    }
+
+    /// Leaves it to the caller to report this strong root to the collector.
+    pub(crate) fn unlisted(self) -> Root {
+        STRONG.slots.lock().listed[STRONG.index(self)] = false;
+        self
     }
 
     /// The root at `address`, if that is in either table.
@@ -91,7 +113,7 @@ impl Root {
     /// Gives the slot back. Copies of this root must not be used again.
     pub fn free(self, t: &Mutator) {
         self.set(t, None);
-        if self.is_weak() { &WEAK } else { &STRONG }.slots.lock().1.push(self.address());
+        if self.is_weak() { &WEAK } else { &STRONG }.slots.lock().free.push(self.address());
     }
 
     pub(crate) fn slot(self) -> &'static AtomicUsize {
@@ -104,7 +126,7 @@ impl Root {
 pub(super) fn report(roots: &mut Roots) {
     // SAFETY: slots are written only by managed threads, and none runs.
     unsafe {
-        STRONG.slots().for_each(|slot| roots.strong(slot));
-        WEAK.slots().for_each(|slot| roots.weak(slot));
+        STRONG.for_each(|slot| roots.strong(slot));
+        WEAK.for_each(|slot| roots.weak(slot));
     }
 }

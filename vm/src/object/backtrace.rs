@@ -1,4 +1,5 @@
 //! Stack traces. A throwable's `backtrace` is a `long[]` of methods and bcis, turned into elements only on request.
+//! If a class among them could be unloaded, it is an `Object[]` of that and of mirrors that keep the classes.
 
 use std::ops::ControlFlow;
 
@@ -6,7 +7,7 @@ use vela_classfile::BasicType;
 use vela_jit::abi::MethodId;
 
 use crate::exec::frame::Activation;
-use crate::{Handle, Method, Mutator, Throws, library};
+use crate::{Class, Handle, Method, Mutator, Throws, library};
 
 const MAX_DEPTH: usize = 1024;
 /// Marks an entry that has hidden frames just above it.
@@ -18,7 +19,7 @@ pub fn fill(t: &Mutator, throwable: Handle) -> Throws<()> {
     let mut entries = Vec::with_capacity(32);
     // The frames that are making the throwable are left out.
     let mut skipped: &[&str] = &["fillInStackTrace", "<init>"];
-    let mut mark = 0;
+    let (mut mark, mut unloadable) = (0, Vec::new());
     t.walk(|Activation { method, bci }| {
         if let Some(at) = skipped.iter().position(|&name| method.name() == name && class.is_subtype_of(method.holder()))
         {
@@ -28,15 +29,30 @@ pub fn fill(t: &Mutator, throwable: Handle) -> Throws<()> {
             if method.is_hidden() {
                 mark = UNDER_HIDDEN;
             } else {
+                let holder = method.holder();
+                if !holder.arena.is_permanent() && unloadable.iter().all(|kept: &&Class| kept.arena != holder.arena) {
+                    unloadable.push(holder);
+                }
                 entries.push(u64::from(method.id().0) << 32 | u64::from(bci | std::mem::take(&mut mark)));
             }
         }
         if entries.len() < MAX_DEPTH { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
     });
     let layout = &library().throwable;
-    throwable.set_reference(t, layout.backtrace, t.new_primitive_array(BasicType::Long, &entries)?);
+    let mut backtrace = t.new_primitive_array(BasicType::Long, &entries)?;
+    if !unloadable.is_empty() {
+        let parts: Vec<_> =
+            std::iter::once(backtrace).chain(unloadable.into_iter().map(|class| class.mirror())).collect();
+        backtrace = t.new_array_from(library().object, parts, |t, part| Ok(Some(t.handle(part.object(t)))))?;
+    }
+    throwable.set_reference(t, layout.backtrace, backtrace);
     throwable.set(t, layout.depth, entries.len() as i32);
     Ok(())
+}
+
+fn entries(t: &Mutator, backtrace: Handle) -> Vec<u64> {
+    let is_bare = backtrace.class(t) == library().primitive_array(BasicType::Long);
+    if is_bare { backtrace } else { backtrace.element(t, 0).expect("the entries") }.to_vec(t)
 }
 
 fn unpack(entry: u64) -> Activation {
@@ -45,12 +61,12 @@ fn unpack(entry: u64) -> Activation {
 
 /// The frames in a `backtrace`, innermost first.
 pub fn activations(t: &Mutator, backtrace: Handle) -> Vec<Activation> {
-    backtrace.to_vec(t).into_iter().map(unpack).collect()
+    entries(t, backtrace).into_iter().map(unpack).collect()
 }
 
 /// Where the throwable was made, unless that was in a hidden frame.
 pub fn origin(t: &Mutator, backtrace: Handle) -> Option<Activation> {
-    backtrace.to_vec::<u64>(t).first().filter(|&&entry| entry as u32 & UNDER_HIDDEN == 0).map(|&entry| unpack(entry))
+    entries(t, backtrace).first().filter(|&&entry| entry as u32 & UNDER_HIDDEN == 0).map(|&entry| unpack(entry))
 }
 
 /// Fills in a `StackTraceElement`.

@@ -94,6 +94,7 @@ fn invalidate(t: &Mutator, subjects: impl Iterator<Item = Subject> + Clone, is_b
     let listed = subjects.clone().filter_map(|subject| dependents.get(&subject)).flatten();
     let broken: Vec<_> =
         listed.filter(|entry| !entry.1.is_abandoned() && is_broken(entry.0)).map(|entry| entry.1).collect();
+    broken.iter().for_each(|code: &Optimized| code.installed.hold());
     drop(dependents);
     if !broken.is_empty() {
         deoptimize::abandon(t, &broken);
@@ -101,7 +102,16 @@ fn invalidate(t: &Mutator, subjects: impl Iterator<Item = Subject> + Clone, is_b
         for subject in subjects {
             dependents.entry(subject).and_modify(|list| list.retain(|entry| !entry.1.is_abandoned()));
         }
+        broken.iter().for_each(|code| code.installed.release());
     }
+}
+
+/// Forgets code that is about to be freed.
+pub(super) fn forget(is_freed: impl Fn(&Optimized) -> bool) {
+    DEPENDENTS.lock().retain(|_, list| {
+        list.retain(|entry| !is_freed(&entry.1));
+        !list.is_empty()
+    });
 }
 
 /// Follows a class's entry into its parents' lists of subtypes, and precedes its first instance.

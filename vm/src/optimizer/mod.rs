@@ -7,6 +7,7 @@ mod deoptimize;
 mod dependencies;
 mod leaves;
 mod queue;
+mod reclaim;
 mod settings;
 mod view;
 
@@ -23,6 +24,7 @@ pub(crate) use self::deoptimize::{abandonments, deoptimize, divert_if_abandoned,
 pub(crate) use self::dependencies::class_linked;
 pub use self::dependencies::set_call_site_target;
 pub(crate) use self::queue::request;
+pub(crate) use self::reclaim::{forget_frames, free_retired, report_roots, retire_stale};
 pub use self::settings::Settings;
 use crate::exec::code::{self, Blob, Owner};
 use crate::exec::frame::{Activation, Frame};
@@ -49,6 +51,11 @@ impl MethodState {
         self.code.lock().iter().find(|entry| entry.0 == loop_head).map(|entry| entry.1)
     }
 
+    /// The size of the main path of its code, if it has any. The lock keeps that from being freed meanwhile.
+    fn main_bytes(&self) -> u32 {
+        self.code.lock().iter().find(|entry| entry.0.is_none()).map_or(0, |entry| entry.1.installed.tables.main_bytes)
+    }
+
     fn has_trapped(&self, trap: Trap) -> bool {
         let traps = self.traps.lock();
         let unreached = || traps.iter().filter(|other| other.reason == Reason::Unreached).count();
@@ -68,6 +75,7 @@ impl MethodState {
 pub struct Installed {
     pub method: &'static Method,
     tables: Tables,
+    ties: reclaim::Ties,
     /// Changes only while the world is stopped.
     is_abandoned: AtomicBool,
     /// How many exceptions have had to deoptimize its frames.
@@ -138,6 +146,7 @@ impl Optimized {
             method.header.entry.store(tiering::unoptimized_entry(method), Release);
         }
         drop(code);
+        self.installed.ties.is_retired.store(true, Relaxed);
         tiering::profile_again(method);
         tiering::report(method, Tier::Optimizer, format_args!("retired: {why}"));
     }

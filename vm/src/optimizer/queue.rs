@@ -10,9 +10,10 @@ use vela_jit::pipeline::{self, Log, Options, Request, Stress};
 use vela_jit::runtime::Assumption;
 
 use super::view::View;
-use super::{Installed, Optimized, dependencies};
+use super::{Installed, Optimized, dependencies, reclaim};
 use crate::exec::code::{self, Owner};
 use crate::exec::tiering;
+use crate::memory::arena::{Arena, Pin};
 use crate::memory::low;
 use crate::options::{Mode, Tier};
 use crate::{Method, Mutator, Thread, library, vm};
@@ -27,6 +28,7 @@ struct Task {
     loop_head: Option<u32>,
     requests: u32,
     is_running: bool,
+    _loaded: Pin,
 }
 
 struct Queue {
@@ -74,7 +76,13 @@ pub(crate) fn request(t: &Mutator, method: &'static Method, loop_head: Option<u3
     match queue.find(method, loop_head) {
         Some(index) => queue.tasks[index].requests += 1,
         None => {
-            queue.tasks.push(Task { method, loop_head, requests: 1, is_running: false });
+            queue.tasks.push(Task {
+                method,
+                loop_head,
+                requests: 1,
+                is_running: false,
+                _loaded: method.holder().arena.pin(),
+            });
             queue.grow();
             ADDED.notify_one();
         }
@@ -112,7 +120,7 @@ fn serve() {
 
 /// The options of the `number`th compilation, unless that is past the limit.
 fn options(method: &Method, number: usize) -> Option<Options> {
-    static STRESS_COUNTER: LazyLock<u32> = LazyLock::new(|| low::address(low::leak(AtomicU32::new(0))));
+    static STRESS_COUNTER: LazyLock<u32> = LazyLock::new(|| low::address(Arena::permanent().place(AtomicU32::new(0))));
     let settings = &vm().options.optimizer;
     let limit = settings.compilation_limit;
     limit.is_none_or(|limit| number <= limit).then(|| Options {
@@ -132,6 +140,7 @@ fn compile(thread: &'static Thread, method: &'static Method, loop_head: Option<u
     let earlier = state.compilations.fetch_add(1, Relaxed);
     let Some(options) = options(method, number) else { return state.is_refused.store(true, Relaxed) };
     let (view, mut log) = (View::new(thread, earlier >= CAUTIOUS_AFTER), Log::default());
+    view.meet(method.holder());
     let request = Request { method: method.id(), osr_bci: loop_head };
     let result = match earlier < MOST_COMPILATIONS {
         true => pipeline::compile(&view, &vm().target, request, &options, &mut log),
@@ -164,22 +173,26 @@ fn compile(thread: &'static Thread, method: &'static Method, loop_head: Option<u
 /// Returns what became of the code.
 fn install(t: &Mutator, view: View, method: &'static Method, loop_head: Option<u32>, compiled: Compiled) -> String {
     let Compiled { code, tables, assumptions, mut roots } = compiled;
+    for &assumption in &assumptions {
+        if let Assumption::CallSiteTarget { site, target } = assumption {
+            roots.extend([site, target]);
+        }
+    }
     let installed = dependencies::install_if_valid(t, &assumptions, || {
         let owner = Owner::Optimized(Installed {
             method,
             tables,
+            ties: view.ties(|root| roots.contains(&root)),
             is_abandoned: AtomicBool::new(false),
             exceptions: AtomicU32::new(0),
         });
         let blob = code::install(&code, owner);
         method.body().optimizer.is_refused.store(blob.is_none(), Relaxed);
-        blob.map(Optimized::of).inspect(|code| code.activate(loop_head))
+        blob.map(Optimized::of).inspect(|&code| {
+            reclaim::register(code);
+            code.activate(loop_head)
+        })
     });
-    for assumption in assumptions {
-        if let Assumption::CallSiteTarget { site, target } = assumption {
-            roots.extend([site, target]);
-        }
-    }
     view.release(t, |root| installed.is_some() && roots.contains(&root));
     installed.map_or("discarded".into(), |code| format!("{} bytes of code", code.blob.size))
 }

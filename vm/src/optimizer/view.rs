@@ -17,9 +17,11 @@ use vela_jit::runtime::{
     KnownClass, Leaf, Linker, MethodInfo, Reason, Runtime, Trap, TypeProfile,
 };
 
+use super::reclaim::Ties;
 use super::{dependencies, leaves};
 use crate::class::{Annotations, Role};
 use crate::link::{invoke, is_ready, member_name};
+use crate::memory::arena::Pin;
 use crate::{Class, Field, Handle, Method, Mutator, Root, Thread, library, vm};
 
 /// The boot packages whose final fields nothing changes behind the compiler's back.
@@ -40,6 +42,8 @@ pub(super) struct View {
     is_cautious: bool,
     /// The objects that the compiler has met, but for mirrors.
     roots: RefCell<Vec<Root>>,
+    /// The arenas that it has met other than through a class that keeps them alive.
+    pins: RefCell<Vec<Pin>>,
     classes: Cache<RootId, ClassId>,
     methods: Cache<MethodId, Rc<MethodInfo<'static>>>,
     fields: Cache<(ClassId, i32, bool), FieldInfo>,
@@ -97,13 +101,29 @@ fn ready_site(method: MethodId, index: u16, bit: u8) -> Option<&'static Site> {
 
 impl View {
     pub fn new(thread: &'static Thread, is_cautious: bool) -> View {
-        let (roots, classes, methods, fields, declared) = Default::default();
-        View { thread, is_cautious, roots, classes, methods, fields, declared }
+        let (roots, pins, classes, methods, fields, declared) = Default::default();
+        View { thread, is_cautious, roots, pins, classes, methods, fields, declared }
     }
 
     /// Frees the roots that were made for this compilation, but for those that are `kept`.
     pub fn release(self, t: &Mutator, kept: impl Fn(RootId) -> bool) {
-        self.roots.into_inner().into_iter().filter(|root| !kept(root.0)).for_each(|root| root.free(t));
+        for root in self.roots.into_inner() {
+            if kept(root.0) { _ = root.unlisted() } else { root.free(t) }
+        }
+    }
+
+    /// What the code relies on, given the roots that it `uses`.
+    pub fn ties(&self, uses: impl Fn(RootId) -> bool) -> Ties {
+        let roots = self.roots.borrow().iter().copied().filter(|root| uses(root.0)).collect();
+        Ties::new(roots, self.pins.borrow().iter().map(Pin::arena).collect())
+    }
+
+    /// Keeps a class loaded while the compilation lasts. The thread is managed, or something else keeps it for now.
+    pub fn meet(&self, class: &Class) {
+        let mut pins = self.pins.borrow_mut();
+        if !class.arena.is_permanent() && pins.iter().all(|pin| pin.arena() != class.arena) {
+            pins.push(class.arena.pin());
+        }
     }
 
     fn with<R>(&self, object: RootId, work: impl FnOnce(&Mutator, Option<Handle>) -> R) -> R {
@@ -119,6 +139,7 @@ impl View {
     fn root(&self, t: &Mutator, object: Handle) -> RootId {
         let (class, mut roots) = (object.class(t), self.roots.borrow_mut());
         let root = if class == library().class.class {
+            self.meet(Class::of_mirror(t, object));
             Class::of_mirror(t, object).mirror_root()
         } else {
             roots.iter().copied().find(|root| root.object(t) == Some(object.object(t))).unwrap_or_else(|| {
@@ -126,6 +147,7 @@ impl View {
                 roots[roots.len() - 1]
             })
         };
+        self.meet(class);
         self.classes.borrow_mut().insert(root.0, class.id());
         root.0
     }
@@ -164,7 +186,7 @@ impl View {
             },
             linker,
             code_bytes: body.code.map_or(0, |code| code.bytes.len() as u32),
-            optimized_bytes: body.optimizer.code_at(None).map_or(0, |code| code.installed.tables.main_bytes),
+            optimized_bytes: body.optimizer.main_bytes(),
             invocations: body.profile.get().map_or(0, |profile| profile.invocations().max(1)),
         }
     }
@@ -265,7 +287,8 @@ impl Runtime for View {
     }
 
     fn sole_target(&self, class: ClassId, method: MethodId) -> Option<Assumed<MethodId>> {
-        let target = dependencies::sole_target(Class::from_id(class), Method::from_id(method))?.id();
+        let find = || dependencies::sole_target(Class::from_id(class), Method::from_id(method));
+        let target = self.thread.enter(|_| find().inspect(|target| self.meet(target.holder())))?.id();
         Some(Assumed::new(target, Assumption::SoleTarget { class, method, target }))
     }
 
@@ -368,7 +391,7 @@ impl Runtime for View {
             }
             let is_resolved =
                 member.class(t) == layouts.member_name.class && member.get::<u32>(t, layouts.member_name.target) != 0;
-            is_resolved.then(|| member_name::target(t, member).ok())?
+            is_resolved.then(|| member_name::target(t, member).ok().inspect(|method| self.meet(method.holder())))?
         })?;
         Some(if matches!(linker, Linker::Virtual | Linker::Interface) {
             dispatched(method)
@@ -386,7 +409,10 @@ impl Runtime for View {
     }
 
     fn type_profile(&self, method: MethodId, bci: u32) -> Option<TypeProfile> {
-        Method::from_id(method).body().profile.get()?.types(bci)
+        let profile = Method::from_id(method).body().profile.get()?;
+        let meet_all =
+            |types: &TypeProfile| types.classes.iter().for_each(|&(class, _)| self.meet(Class::from_id(class)));
+        self.thread.enter(|_| profile.types(bci).inspect(meet_all))
     }
 
     fn has_trapped(&self, method: MethodId, trap: Trap) -> bool {

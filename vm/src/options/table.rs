@@ -157,6 +157,8 @@ const MEMORY: &[Spec] = options! { c, v;
     "-XX:ParallelGCThreads=" Joined("N"), "how many threads collect" => c.options.heap.workers = Some(number(v)?);
     "UseCompressedOops" Switch, "32-bit references; on for heaps up to 30g" => c.options.heap.wide_references = v == "-";
     "DisableExplicitGC" Switch, "System.gc() does nothing" => c.options.no_explicit_collection = v == "+";
+    "-XX:MaxMetaspaceSize=" Joined("SIZE"), "the limit on class metadata; by default 768m" =>
+        c.options.max_metadata_bytes = Some(size(v)?);
     "-XX:MaxDirectMemorySize=" Joined("SIZE"), "the limit on direct buffers" =>
         c.set("sun.nio.MaxDirectMemorySize", &size(v)?.to_string());
     "-XX:ActiveProcessorCount=" Joined("N"), "how many processors the program is told of" =>
@@ -215,7 +217,7 @@ pub(super) const HINTS: &str = "-server -client -Xshare: -Xnoclassgc -Xcheck:jni
     CompileCommand CompileCommandFile CompileThreshold CompressedClassSpaceSize ConcGCThreads CreateCoredumpOnCrash \
     DoEscapeAnalysis EnableDynamicAgentLoading ErrorFile ExplicitGCInvokesConcurrent FreqInlineSize GCTimeRatio \
     HeapDumpPath InitialCodeCacheSize InitialRAMPercentage InlineSmallCode LoopUnrollLimit MaxGCPauseMillis \
-    MaxHeapFreeRatio MaxInlineLevel MaxInlineSize MaxMetaspaceSize MaxNewSize MaxTenuringThreshold MetaspaceSize \
+    MaxHeapFreeRatio MaxInlineLevel MaxInlineSize MaxNewSize MaxTenuringThreshold MetaspaceSize \
     MinHeapFreeRatio MinRAMPercentage NewRatio NewSize OmitStackTraceInFastThrow OptimizeStringConcat \
     ParallelRefProcEnabled PerfDisableSharedMem ReservedCodeCacheSize SharedArchiveFile \
     ShowCodeDetailsInExceptionMessages SoftRefLRUPolicyMSPerMB StringTableSize SurvivorRatio TieredCompilation \

@@ -16,6 +16,7 @@ use vela_jit::stubs::Stubs;
 
 use super::{Mutator, Thread, monitor};
 use crate::class::Role;
+use crate::exec::code::{self, Blob, Owner};
 use crate::exec::frame::{Activation, Frame, FrameKind};
 use crate::{Handle, Method, Symbol, Throws, library, optimizer, throw, vm};
 
@@ -51,7 +52,9 @@ pub(super) struct Mount {
     is_virtual: bool,
 }
 
-/// The start of a chunk's words. The frames follow, then the index of each reference among them, then each lock's tag.
+/// The start of a chunk's words. The frames follow, then the index of each reference among them, then each lock's tag, then
+/// the start of each optimized frame's code, which is held until they thaw.
+///
 /// The references are those, then the locked objects, then the object of a [`Stop`], then what keeps classes loaded.
 #[derive(Clone, Copy)]
 struct Header {
@@ -61,24 +64,32 @@ struct Header {
     top: usize,
     references: usize,
     locks: usize,
+    optimized: usize,
     /// [`optimizer::abandonments`] when it froze.
     abandonments: usize,
 }
 
-const HEADER_WORDS: usize = 6;
+const HEADER_WORDS: usize = 7;
 
 impl Header {
     fn words(self) -> [usize; HEADER_WORDS] {
-        [self.stop as usize, self.frame_words, self.top, self.references, self.locks, self.abandonments]
+        [self.stop as usize, self.frame_words, self.top, self.references, self.locks, self.optimized, self.abandonments]
     }
 
     fn read(t: &Mutator, words: Handle) -> Header {
         let mut header = [0usize; HEADER_WORDS];
         words.read(t, 0, &mut header);
-        let [stop, frame_words, top, references, locks, abandonments] = header;
+        let [stop, frame_words, top, references, locks, optimized, abandonments] = header;
         let stop = [Stop::Yield, Stop::Lock, Stop::Wait, Stop::WaitCancelled][stop];
-        Header { stop, frame_words, top, references, locks, abandonments }
+        Header { stop, frame_words, top, references, locks, optimized, abandonments }
     }
+}
+
+fn installed_at(start: usize) -> &'static optimizer::Installed {
+    let Some(Blob { owner: Owner::Optimized(installed), .. }) = code::blob_at(start) else {
+        panic!("held code is gone")
+    };
+    installed
 }
 
 /// Adds `distance` to each saved `fp` in frames whose first word they take to be at `base`.
@@ -130,18 +141,28 @@ pub(super) struct Freezer<'t> {
     entry: Frame,
     start: usize,
     slots: SmallVec<[*mut usize; 32]>,
+    /// The mirrors of the frames' classes that could be unloaded.
     keepers: SmallVec<[Handle<'t>; 4]>,
+    optimized: SmallVec<[&'static Blob; 8]>,
     locks: usize,
 }
 
 impl<'t> Freezer<'t> {
     /// Freezes the continuation, and makes the runtime call return from its `enterSpecial`.
     pub fn freeze(self, t: &Mutator, stop: Stop, awaited: Option<Handle<'t>>) {
-        let Freezer { chunk, exit, entry, start, slots, keepers, locks } = self;
+        let Freezer { chunk, exit, entry, start, slots, keepers, optimized, locks } = self;
         let frame_words = (entry.fp - frame::ENTRY_BYTES as usize - start) / 8;
         let (top, abandonments) = ((exit.fp - start) / 8, optimizer::abandonments());
         let held = t.take_locks(locks);
-        let header = Header { stop, frame_words, top, references: slots.len(), locks: held.len(), abandonments };
+        let header = Header {
+            stop,
+            frame_words,
+            top,
+            references: slots.len(),
+            locks: held.len(),
+            optimized: optimized.len(),
+            abandonments,
+        };
         let mut words = t.frozen_words.borrow_mut();
         words.clear();
         words.extend(header.words());
@@ -150,6 +171,8 @@ impl<'t> Freezer<'t> {
         relocate(&mut words[HEADER_WORDS..], top, start, start.wrapping_neg());
         words.extend(slots.iter().map(|&slot| (slot as usize - start) / 8));
         words.extend(held.iter().map(|entry| entry & monitor::RECURSIVE));
+        words.extend(optimized.iter().map(|blob| blob.start));
+        optimized.iter().for_each(|blob| installed_at(blob.start).hold());
         chunk.words.write(t, 0, &words);
 
         // SAFETY: each slot holds a current reference or null.
@@ -289,18 +312,22 @@ impl Mutator {
             Err(pinned) => return Ok(Err(pinned)),
         };
         let exit = self.frames().next().expect("an exit frame");
-        let (mut slots, keepers) = (SmallVec::new(), SmallVec::new());
+        let (mut slots, mut keepers, mut optimized) = (SmallVec::new(), SmallVec::new(), SmallVec::new());
         for frame in self.frames().take_while(|frame| frame.fp != entry.fp) {
             frame.for_each_reference(|slot| slots.push(slot));
+            keepers.extend(frame.own_method().and_then(|method| self.keep_loaded(method.holder())));
+            if let FrameKind::Optimized(blob, _) = frame.kind {
+                optimized.push(blob);
+            }
         }
         // With no arguments, an exit frame has no registers worth keeping.
         let is_bare = matches!(exit.kind, FrameKind::Exit(ExitKind::Arguments)) && exit.method().is_static();
         let start = exit.fp - if is_bare { frame::EXIT_METHOD.unsigned_abs() } else { Stubs::EXIT_BYTES } as usize;
         let (continuation, locks) = self.mounted();
         let listed = slots.len() + self.lock_stack().len() - locks;
-        let words = HEADER_WORDS + (entry.fp - frame::ENTRY_BYTES as usize - start) / 8 + listed;
+        let words = HEADER_WORDS + (entry.fp - frame::ENTRY_BYTES as usize - start) / 8 + listed + optimized.len();
         let chunk = self.chunk_with_room(continuation, words, listed + 1 + keepers.len())?;
-        Ok(Ok(Freezer { chunk, exit, entry, start, slots, keepers, locks }))
+        Ok(Ok(Freezer { chunk, exit, entry, start, slots, keepers, optimized, locks }))
     }
 
     fn chunk_with_room(&self, continuation: Handle, words: usize, references: usize) -> Throws<Chunk<'_>> {
@@ -358,8 +385,9 @@ impl Mutator {
             is_stale.then_some(&mut |frame| optimizer::divert_if_abandoned(&frame)),
         );
         relocate(&mut image, header.top, 0, base);
-        let mut places = SmallVec::<[usize; 32]>::from_elem(0, listed);
+        let mut places = SmallVec::<[usize; 32]>::from_elem(0, listed + header.optimized);
         chunk.words.read(self, HEADER_WORDS + header.frame_words, &mut places);
+        places.drain(listed..).for_each(|start| installed_at(start).release());
         let (access, array) = (vm().heap.access(), chunk.references.object(self));
         for index in 0..chunk.references.length(self) {
             // SAFETY: the index is in bounds. Nothing from here to the end of the runtime call is a safepoint.
@@ -391,6 +419,6 @@ impl Mutator {
             let mut visit = |frame: Frame| frame.collect_activations(&mut all);
             chunk.with_frames(self, Header::read(self, chunk.words), &mut Vec::new(), Some(&mut visit));
         }
-        Ok(all)
+        Ok(self.keep_all_loaded(all))
     }
 }

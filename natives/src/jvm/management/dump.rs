@@ -33,7 +33,16 @@ impl<'t> Snapshot<'t> {
         monitors.retain(|&monitor| is_parked || !awaited.is_some_and(|awaited| awaited.is_same(t, monitor)));
         monitors.reverse();
         let [blocks, waits] = [&thread.counters.blocks, &thread.counters.waits].map(|count| count.load(Relaxed));
-        Some(Snapshot { object, status, blocks, waits, stack: thread.activations(), monitors, awaited, owner: None })
+        Some(Snapshot {
+            object,
+            status,
+            blocks,
+            waits,
+            stack: t.keep_all_loaded(thread.carrier_activations()),
+            monitors,
+            awaited,
+            owner: None,
+        })
     }
 
     pub fn is_parked(&self) -> bool {

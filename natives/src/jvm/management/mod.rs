@@ -8,6 +8,7 @@ mod threads;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 
+use vela_vm::memory::unload::unloaded_classes;
 use vela_vm::thread::counters;
 use vela_vm::{Handle, Loader, throw, vm};
 
@@ -91,8 +92,8 @@ natives! {
     fn long_attribute(t, bean: Option<Handle>, attribute: i32) -> i64 {
         static START_TIME: OnceLock<i64> = OnceLock::new();
         match attribute {
-            1 => Loader::all().iter().map(|loader| loader.defined_classes().len() as i64).sum(),
-            2 => 0,
+            1 => Loader::all().iter().map(|loader| loader.defined_classes().len() as i64).sum::<i64>() + unloaded_classes() as i64,
+            2 => unloaded_classes() as i64,
             3 => counters::STARTED.load(Relaxed) as i64,
             4 => counters::ALIVE.load(Relaxed) as i64,
             5 => counters::PEAK.load(Relaxed) as i64,
