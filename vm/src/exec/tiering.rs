@@ -106,7 +106,7 @@ fn first_entry(t: &Mutator, method: &'static Method, frame: &Frame) -> Throws<us
         Some(Role::Thaw) => unreachable!("it is intercepted"),
         None if method.is_abstract() => return Err(raise_abstract(t, method, frame)),
         None if crate::link::invoke::polymorphic(holder, &method.name()).is_some() => {
-            throw!(t, UnsupportedOperationException, "{holder}.{} cannot be invoked reflectively", method.name())
+            crate::throw!(t, UnsupportedOperationException, "{holder}.{} cannot be invoked reflectively", method.name())
         }
         None => holder.link(t)?,
     }
