@@ -13,7 +13,8 @@ use crate::boundary::{Local, Unused};
 const POOLS: [&str; 4] = ["Young Generation", "Old Generation", "Metaspace", "CodeCache"];
 /// The first two pools are the heap, and belong to the first two managers, which are collectors.
 const HEAP: usize = 2;
-const MANAGERS: [&str; 3] = ["Parallel Young", "Parallel Full", "Metadata and Code"];
+/// Monitoring tools know a young and a full parallel collection by these names.
+const MANAGERS: [&str; 3] = ["PS Scavenge", "PS MarkSweep", "Metadata and Code"];
 const UNDEFINED: Value = Value::Long(-1);
 
 /// `jmmExtAttributeInfo`
