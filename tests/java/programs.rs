@@ -49,3 +49,13 @@ fn management() {
 fn foreign() {
     agrees_with_hotspot("Foreign", &[], &[&TIERS[..3], HEAPS]);
 }
+
+#[test]
+fn unloading() {
+    agrees_with_hotspot("Unloading", &[], &[&[&["-Xint"], &["-Xbatch", "-XX:+VerifyGC"], &[]]]);
+}
+
+#[test]
+fn virtual_threads() {
+    agrees_with_hotspot("VirtualThreads", &[], &[TIERS, &HEAPS[..1]]);
+}

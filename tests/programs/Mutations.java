@@ -34,6 +34,12 @@ public class Mutations {
             if (!timed) System.out.println(i + " " + outcome);
         }
         System.out.println(totals);
+        if (timed) {
+            String peak = Files.readAllLines(Path.of("/proc/self/status")).stream().filter(line -> line.startsWith("VmHWM")).findFirst().get();
+            long megabytes = Long.parseLong(peak.replaceAll("\\D", "")) >> 10;
+            System.out.println("peak memory " + megabytes + " MB");
+            if (megabytes > 1024) System.exit(1);
+        }
     }
 
     static byte[] mutate(byte[] original, SplittableRandom random) {

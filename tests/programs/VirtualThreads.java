@@ -1,3 +1,4 @@
+// Java 21
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
