@@ -9,7 +9,17 @@ use std::io::Write;
 use vela_vm::options::{self, Action, Command, Main};
 use vela_vm::{Thread, boot, fatal};
 
+/// By default glibc grows a thread's arena a page at a time, with a system call for each.
+fn tune_allocator() {
+    // SAFETY: no other thread exists yet. Setting the padding stops glibc from raising the threshold by itself.
+    unsafe {
+        libc::mallopt(libc::M_TOP_PAD, 8 << 20);
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 4 << 20);
+    }
+}
+
 fn main() {
+    tune_allocator();
     let mut command = arguments::read(home::command_line().into_iter()).unwrap_or_else(|message| fatal(message));
     match (&command.action, &command.main) {
         // A reader that has seen enough may close the pipe.

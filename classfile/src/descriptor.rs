@@ -103,6 +103,7 @@ impl BasicType {
 }
 
 /// The length of the field descriptor that `bytes` start with, without looking inside a class name.
+#[inline]
 pub(crate) fn field_length(bytes: &[u8]) -> Option<usize> {
     let dimensions = bytes.iter().position(|&byte| byte != b'[')?;
     match bytes[dimensions] {
@@ -134,10 +135,21 @@ pub struct Signature {
 impl Signature {
     /// Reads a well-formed method descriptor.
     pub fn new(descriptor: &[u8], has_receiver: bool) -> Signature {
-        let (parameters, result) = field_types(descriptor);
-        let receiver = has_receiver.then_some(BasicType::Reference);
-        let arguments = receiver.into_iter().chain(parameters.iter().map(|p| BasicType::from_letter(p[0]))).collect();
-        Signature { arguments, result: BasicType::from_letter(result[0]) }
+        let mut arguments = SmallVec::new();
+        arguments.extend(has_receiver.then_some(BasicType::Reference));
+        let result = Signature::scan(descriptor, |of| arguments.push(of));
+        Signature { arguments, result }
+    }
+
+    /// Visits the type of each parameter of a well-formed method descriptor, and returns that of its result.
+    #[inline]
+    pub fn scan(descriptor: &[u8], mut visit: impl FnMut(BasicType)) -> BasicType {
+        let mut rest = &descriptor[1..];
+        while let Some(length) = field_length(rest) {
+            visit(BasicType::from_letter(rest[0]));
+            rest = &rest[length..];
+        }
+        BasicType::from_letter(rest[1])
     }
 
     pub fn kinds(&self) -> impl DoubleEndedIterator<Item = Kind> + Clone + '_ {

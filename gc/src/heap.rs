@@ -13,7 +13,6 @@ use crate::barrier::{BarrierSet, Barriers};
 use crate::config::{Collector, Config, available_memory};
 use crate::host::{Host, ReferenceLayout};
 use crate::layout::{CACHE_LINE, placement};
-use crate::object::Object;
 use crate::plan::Parallel;
 use crate::space::{LARGE_BYTES, REGION_BYTES, RegionKind, Space};
 use crate::statistics::{Statistics, Usage};
@@ -163,17 +162,6 @@ impl Heap {
     pub fn stress_is_due(&self) -> bool {
         let interval = self.config.stress_interval;
         interval != 0 && (self.stress_chances.fetch_add(1, Relaxed) + 1).is_multiple_of(interval)
-    }
-
-    /// Keeps the object where it is until [`Heap::unpin`]. Collections go on, and the object still needs a root.
-    #[inline]
-    pub fn pin(&self, object: Object) {
-        self.space.region(self.space.index_of(object.address())).pins.fetch_add(1, Relaxed);
-    }
-
-    #[inline]
-    pub fn unpin(&self, object: Object) {
-        self.space.region(self.space.index_of(object.address())).pins.fetch_sub(1, Relaxed);
     }
 
     /// Whether `address` is in the heap's reservation.

@@ -37,6 +37,8 @@ pub struct ReferenceLayout {
 pub struct Roots {
     pub(crate) strong: Vec<usize>,
     pub(crate) weak: Vec<usize>,
+    /// The addresses of objects that must not move.
+    pub(crate) pinned: Vec<usize>,
     /// A slot, its base's slot, and the distance between their values.
     pub(crate) derived: Vec<(usize, usize, usize)>,
     pub(crate) groups: Vec<Group>,
@@ -92,6 +94,13 @@ impl Roots {
         if unsafe { *slot } != 0 {
             self.strong.push(slot as usize);
         }
+    }
+
+    /// A slot, not null, that keeps its object alive and where it is. The rest of the object's region stays with it.
+    pub unsafe fn pinned(&mut self, slot: *mut usize) {
+        self.strong.push(slot as usize);
+        // SAFETY: the caller promises a valid slot.
+        self.pinned.push(unsafe { *slot });
     }
 
     /// A slot that is cleared once its object is no more than phantom reachable.

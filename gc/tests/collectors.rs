@@ -68,9 +68,8 @@ fn churn(config: Config, seed: u64, steps: usize) -> Vm {
         };
         let new = model.nodes.len() as u32;
         let Some(address) = vm.allocate(kind, new) else {
-            if pinned != 0 {
-                vm.heap.unpin(object(std::mem::take(&mut pinned)));
-            }
+            pinned = 0;
+            vm.pinned.set(0);
             vm.strong.iter().for_each(|root| root.set(0));
             model.roots.fill(0);
             continue;
@@ -109,10 +108,7 @@ fn churn(config: Config, seed: u64, steps: usize) -> Vm {
         }
         assert_eq!(vm.strong[1].get(), pinned, "a pinned object moved");
         if random.below(5000) == 0 {
-            if pinned != 0 {
-                vm.heap.unpin(object(pinned));
-            }
-            vm.heap.pin(object(address));
+            vm.pinned.set(address);
             (pinned, model.roots[1]) = (address, new);
             vm.strong[1].set(address);
         }

@@ -174,10 +174,14 @@ inputs! { t, raw;
 /// `reference` is null or a live `jobject`.
 #[inline(always)]
 pub unsafe fn local(t: &Mutator, reference: usize) -> Option<Handle<'_>> {
-    match Root::from_address(reference) {
-        Some(root) if root.is_weak() => root.get(t),
+    #[cold]
+    fn strengthen(t: &Mutator, root: Root) -> Option<Handle<'_>> {
+        root.get(t)
+    }
+    match Root::from_address(reference).filter(|root| root.is_weak()) {
+        Some(root) => strengthen(t, root),
         // SAFETY: passed on to the caller.
-        _ => unsafe { Handle::from_slot(reference) },
+        None => unsafe { Handle::from_slot(reference) },
     }
 }
 

@@ -32,7 +32,7 @@ pub(super) fn compact(collection: &Collection, destinations: &[AtomicUsize], tig
         } else if matches!(kind, RegionKind::YoungLarge | RegionKind::OldLarge) {
             space.set_kind(index, RegionKind::OldLarge);
             staying.push(index);
-        } else if space.is_pinned(index) || (live > DENSE_BYTES && !tight) {
+        } else if collection.is_pinned(index) || (live > DENSE_BYTES && !tight) {
             space.set_kind(index, RegionKind::Old);
             staying.push(index);
         } else {

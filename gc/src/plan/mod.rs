@@ -69,6 +69,10 @@ struct Collection<'a> {
 }
 
 impl Collection<'_> {
+    fn is_pinned(&self, index: usize) -> bool {
+        self.roots.pinned.iter().any(|&address| self.space.index_of(address) == index)
+    }
+
     fn release(&self, index: usize) {
         if self.poison {
             let extent = self.space.extent(index);

@@ -112,7 +112,7 @@ fn condemn<'a>(collection: &'a Collection, open: &[Range<usize>]) -> Vec<Source<
     let mut sources: Vec<_> = collection.roots.strong.chunks(ROOTS_PER_CLAIM).map(Source::Roots).collect();
     for (index, kind) in space.regions() {
         match kind {
-            RegionKind::Young if space.is_pinned(index) => space.set_kind(index, RegionKind::Retained),
+            RegionKind::Young if collection.is_pinned(index) => space.set_kind(index, RegionKind::Retained),
             RegionKind::Young => space.set_kind(index, RegionKind::Evacuating),
             RegionKind::Old => {
                 // The cards of an open end are left alone, because objects arrive there meanwhile.

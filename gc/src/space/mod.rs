@@ -48,10 +48,7 @@ pub(crate) enum RegionKind {
     Evacuating,
 }
 
-#[repr(C)]
-pub(crate) struct Region {
-    /// How many critical sections hold an object here. It changes only outside collections.
-    pub pins: AtomicU32,
+struct Region {
     /// For the first region of a large object, the length of its run.
     run: AtomicU32,
     /// Whether the memory has been used, and so is neither zero nor uncommitted.
@@ -128,11 +125,6 @@ impl Space {
     }
 
     #[inline]
-    pub fn region(&self, index: usize) -> &Region {
-        &self.regions[index]
-    }
-
-    #[inline]
     pub fn kind(&self, index: usize) -> RegionKind {
         // SAFETY: only `set_kind` writes the table, and zero is `Free`.
         unsafe { std::mem::transmute::<u8, RegionKind>(self.kinds[index].load(Relaxed)) }
@@ -142,10 +134,6 @@ impl Space {
     #[inline]
     pub fn kind_at(&self, address: usize) -> RegionKind {
         self.kind(self.index_of(address))
-    }
-
-    pub fn is_pinned(&self, index: usize) -> bool {
-        self.regions[index].pins.load(Relaxed) != 0
     }
 
     /// The addresses of a region, or of the whole run that starts with it.

@@ -61,6 +61,7 @@ pub struct Vm {
     /// Points into the object in `strong[0]`, if not 0.
     pub derived: Cell<usize>,
     pub pending: Cell<usize>,
+    pub pinned: Cell<usize>,
     /// The key and the other slot of each group. Only one test may have any.
     pub groups: Vec<[Cell<usize>; 2]>,
 }
@@ -74,6 +75,9 @@ impl Host for Vm {
             for ([key, slot], reached) in self.groups.iter().zip(&REACHED) {
                 reached.store(false, Relaxed);
                 roots.group(reached, Some(key.as_ptr()), [slot.as_ptr()]);
+            }
+            if self.pinned.get() != 0 {
+                roots.pinned(self.pinned.as_ptr());
             }
             if self.derived.get() != 0 {
                 roots.derived(self.derived.as_ptr(), self.strong[0].as_ptr());
@@ -110,6 +114,7 @@ impl Vm {
             weak: cells(),
             derived: Cell::new(0),
             pending: Cell::new(0),
+            pinned: Cell::new(0),
             groups: Vec::new(),
         }
     }

@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use smallvec::SmallVec;
 use vela_classfile::BasicType;
 use vela_gc::Object;
-use vela_vm::{Handle, Thread, vm};
+use vela_vm::{Handle, Thread};
 
 use super::Place;
 use super::machine::{self, Registers};
@@ -62,7 +62,7 @@ unsafe fn gather<'a>(
         for &of in &signature.arguments[..signature.arguments.len() - 1] {
             let mut word = list.next(matches!(of, BasicType::Float | BasicType::Double));
             if let Some(base) = (of == BasicType::Reference).then(|| local(t, word as usize)).flatten() {
-                vm().heap.pin(base.object(t));
+                t.pin(base.object(t));
                 pinned.push(base.object(t));
                 word = base.object(t).address() as u64;
             }
@@ -103,7 +103,7 @@ unsafe extern "C" fn call(env: Env, _class: Unused, list: &mut VaList) -> u64 {
             (state as *mut i32).write_unaligned(*libc::__errno_location());
         }
         if !pinned.is_empty() {
-            thread.enter(|_| pinned.into_iter().for_each(|object| vm().heap.unpin(object)));
+            thread.enter(|t| pinned.into_iter().for_each(|object| t.unpin(object)));
         }
         if buffer != 0 {
             Place::in_buffer(&downcall.results, buffer as usize)

@@ -3,7 +3,7 @@
 use std::ffi::c_void;
 use std::sync::OnceLock;
 
-use vela_vm::{Class, Handle, Mutator, Throws, library, throw, vm};
+use vela_vm::{Class, Handle, Mutator, Throws, library, throw};
 
 use crate::boundary::{Local, Scalar, Unused};
 
@@ -136,12 +136,12 @@ natives! {
 
     pub fn critical(t, array: Handle, is_copy: *mut u8) -> usize {
         report_copy(is_copy, false);
-        vm().heap.pin(array.object(t));
+        t.pin(array.object(t));
         array.object(t).elements()
     }
 
     pub fn release_critical(t, array: Handle, _elements: Unused, _mode: i32) {
-        vm().heap.unpin(array.object(t))
+        t.unpin(array.object(t))
     }
 
     pub fn new_direct_buffer(t, address: *mut c_void, capacity: i64) -> Local {

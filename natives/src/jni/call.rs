@@ -1,6 +1,5 @@
 //! Calling methods and constructors, with arguments as `...`, a `va_list` or an array of `jvalue`.
 
-use smallvec::SmallVec;
 use vela_classfile::BasicType;
 use vela_vm::{Class, Handle, Method, Mutator, Throws, Value, throw};
 
@@ -55,21 +54,16 @@ unsafe fn invoke<'t>(
     receiver: Option<Handle<'t>>,
     arguments: impl Arguments,
 ) -> Throws<Value<'t>> {
-    let mut values: SmallVec<[Value; 8]> = SmallVec::new();
-    values.extend(receiver.map(Value::from));
+    let receiver = receiver.map(|receiver| Value::from(receiver).bits(t));
     // SAFETY: JNI requires arguments that match the method's descriptor.
     unsafe {
         let mut read = arguments.reader();
-        for &of in &method.signature().arguments[values.len()..] {
-            let bits = read(of);
-            values.push(if of == BasicType::Reference {
-                local(t, bits as usize).into()
-            } else {
-                Value::from_bits(t, bits, of)
-            });
-        }
+        t.call_with(method, receiver, |of| match of {
+            BasicType::Reference => Value::from(local(t, read(of) as usize)).bits(t),
+            BasicType::Int | BasicType::Long | BasicType::Float | BasicType::Double => read(of),
+            _ => Value::from_bits(t, read(of), of).bits(t),
+        })
     }
-    t.call(method, &values)
 }
 
 /// # Safety

@@ -156,6 +156,7 @@ impl Method {
         if let Source::Made(&(.., role)) = self.source { Some(role) } else { None }
     }
 
+    #[inline]
     fn member(&self, index: u16) -> &'static Member<'static> {
         &self.holder().file().expect("a declared class").methods[usize::from(index)]
     }
@@ -167,6 +168,7 @@ impl Method {
         }
     }
 
+    #[inline]
     pub fn descriptor(&self) -> Symbol {
         match self.source {
             Source::Declared(index) => Symbol(self.holder().pool().utf8(self.member(index).descriptor)),
@@ -195,6 +197,7 @@ impl Method {
         self.body().code?.line(self.holder().pool(), bci)
     }
 
+    #[inline]
     pub fn is_static(&self) -> bool {
         self.flags & access::STATIC != 0
     }

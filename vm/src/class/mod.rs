@@ -99,11 +99,13 @@ impl Class {
         }
     }
 
+    #[inline]
     pub fn file(&self) -> Option<&ClassFile<'static>> {
         if let ClassKind::Declared(file) = &self.kind { Some(file) } else { None }
     }
 
     /// The constant pool of a class or interface.
+    #[inline]
     pub fn pool(&self) -> &ConstantPool<'static> {
         &self.file().expect("a declared class").pool
     }

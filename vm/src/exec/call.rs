@@ -1,7 +1,7 @@
 //! Calling Java from Rust.
 
 use smallvec::SmallVec;
-use vela_classfile::BasicType;
+use vela_classfile::{BasicType, Signature};
 use vela_jit::abi::{CallJava, JavaCall};
 
 use crate::{Class, Handle, Method, Mutator, Throws, Value, throw, vm};
@@ -19,22 +19,41 @@ impl Mutator {
     /// Runs exactly `method`, with the receiver first if it has one. No exception may be pending.
     pub fn call(&self, method: &'static Method, arguments: &[Value]) -> Throws<Value<'_>> {
         debug_assert_eq!(method.signature().arguments.len(), arguments.len(), "{method:?}");
+        let mut bits = arguments.iter().map(|argument| argument.bits(self));
+        let receiver = if method.is_static() { None } else { bits.next() };
+        // SAFETY: the values have the types of the parameters.
+        unsafe { self.call_with(method, receiver, |_| bits.next().expect("an argument for each parameter")) }
+    }
+
+    /// The same, with each argument after the receiver asked for by its type, as a register holds it.
+    ///
+    /// # Safety
+    /// References are current addresses or 0, and `argument` reaches no safepoint.
+    #[inline]
+    pub unsafe fn call_with(
+        &self,
+        method: &'static Method,
+        receiver: Option<u64>,
+        mut argument: impl FnMut(BasicType) -> u64,
+    ) -> Throws<Value<'_>> {
         let mut call = JavaCall { integers: [0; 16], floats: [0; 8], stack: std::ptr::null(), stack_words: 0 };
         let registers = vm().target.registers();
         let (mut integers, mut floats) = (registers.arguments.iter(), registers.float_arguments.iter());
         let mut stack = SmallVec::<[u64; 8]>::new();
-        for argument in arguments {
-            let register = match argument {
-                Value::Float(_) | Value::Double(_) => {
+        let mut pass = |of, bits| {
+            let register = match of {
+                BasicType::Float | BasicType::Double => {
                     floats.next().map(|register| &mut call.floats[usize::from(register.0)])
                 }
                 _ => integers.next().map(|register| &mut call.integers[usize::from(register.0)]),
             };
             match register {
-                Some(register) => *register = argument.bits(self),
-                None => stack.push(argument.bits(self)),
+                Some(register) => *register = bits,
+                None => stack.push(bits),
             }
-        }
+        };
+        receiver.into_iter().for_each(|bits| pass(BasicType::Reference, bits));
+        let result = Signature::scan(&method.descriptor(), |of| pass(of, argument(of)));
         (call.stack, call.stack_words) = (stack.as_ptr(), stack.len());
         // SAFETY: that is the stub's type; the thread is managed, and reaches no safepoint before the callee has the
         // arguments.
@@ -43,7 +62,6 @@ impl Mutator {
             stub(&self.state, method.id(), &mut call)
         };
         self.check()?;
-        let result = method.result_type();
         let bits = if result.kind().is_some_and(|kind| kind.is_floating()) { call.floats[0] } else { integer };
         // SAFETY: the method has just returned it.
         Ok(unsafe { Value::from_bits(self, bits, result) })

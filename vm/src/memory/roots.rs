@@ -84,16 +84,19 @@ impl Root {
     }
 
     /// The root at `address`, if that is in either table.
+    #[inline]
     pub fn from_address(address: usize) -> Option<Root> {
         (low::STRONG_ROOTS.start..low::WEAK_ROOTS.end).contains(&address).then_some(Root(RootId(address as u32)))
     }
 
+    #[inline]
     pub fn address(self) -> u32 {
         self.0.0
     }
 
+    #[inline]
     pub fn is_weak(self) -> bool {
-        WEAK.range.contains(&(self.address() as usize))
+        low::WEAK_ROOTS.contains(&(self.address() as usize))
     }
 
     /// The object, until the next collection.

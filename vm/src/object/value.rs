@@ -35,6 +35,7 @@ impl<'s> Value<'s> {
     ///
     /// # Safety
     /// A reference is 0 or the current address of an object.
+    #[inline]
     pub unsafe fn from_bits(t: &'s Mutator, bits: u64, of: BasicType) -> Value<'s> {
         match of {
             BasicType::Void => Value::Void,
@@ -52,6 +53,7 @@ impl<'s> Value<'s> {
     }
 
     /// The value as a register holds it. A reference's bits last until the next collection.
+    #[inline]
     pub fn bits(self, _: &Mutator) -> u64 {
         match self {
             Value::Void => 0,

@@ -59,6 +59,8 @@ pub struct Thread {
     frozen_words: RefCell<Vec<usize>>,
     /// Where `PushLocalFrame` left the handles.
     pub local_frames: RefCell<Vec<usize>>,
+    /// The objects whose addresses native code has. Roots.
+    pinned: RefCell<Vec<usize>>,
 }
 
 // SAFETY: the cells belong to the thread itself; others use them only while it is stopped at a safepoint, or blocked
@@ -126,6 +128,7 @@ impl Thread {
             thawed: Cell::new(None),
             frozen_words: RefCell::default(),
             local_frames: RefCell::default(),
+            pinned: RefCell::default(),
         })))
     }
 
@@ -155,7 +158,10 @@ impl Thread {
 
     /// Ends the calling thread's `java.lang.Thread`, if it has one, and detaches it. It is safe, and has no frames.
     pub fn detach(&'static self) {
-        self.enter(|t| t.end_java_thread());
+        self.enter(|t| {
+            t.end_java_thread();
+            t.pinned.take();
+        });
         CURRENT.set(None);
         self.discard();
     }
@@ -224,6 +230,8 @@ impl Thread {
         let slots = cells.into_iter().map(Cell::as_ptr).chain(handles.map(|slot| slot as *mut usize));
         // SAFETY: the thread is stopped, and each of these holds a reference or null.
         slots.chain(self.lock_stack().iter().map(Cell::as_ptr)).for_each(|slot| unsafe { roots.strong(slot) });
+        // SAFETY: the thread is stopped outside `pin` and `unpin`.
+        self.pinned.borrow_mut().iter_mut().for_each(|slot| unsafe { roots.pinned(slot) });
         exec::frame::report_roots(world, self, roots);
     }
 }
@@ -250,7 +258,22 @@ impl Mutator {
         }
     }
 
+    /// Keeps the object alive and where it is, until this thread unpins it. Collections go on around it.
+    #[inline]
+    pub fn pin(&self, object: Object) {
+        self.pinned.borrow_mut().push(object.address());
+    }
+
+    #[inline]
+    pub fn unpin(&self, object: Object) {
+        let mut pinned = self.pinned.borrow_mut();
+        if let Some(index) = pinned.iter().rposition(|&address| address == object.address()) {
+            pinned.swap_remove(index);
+        }
+    }
+
     /// Whether `slot` is among this thread's local references.
+    #[inline]
     pub fn owns_handle(&self, slot: usize) -> bool {
         (self.handles.as_ptr() as usize..self.state.handles_top.get()).contains(&slot)
     }
