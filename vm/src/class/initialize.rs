@@ -36,7 +36,6 @@ impl Class {
     }
 
     #[inline]
-    #[inline]
     pub fn is_initialized(&self) -> bool {
         self.state() == INITIALIZED
     }
@@ -59,7 +58,6 @@ impl Class {
     }
 
     /// Returns once the class is initialized, or at once if this thread is initializing it.
-    #[inline]
     #[inline]
     pub fn initialize(&'static self, t: &Mutator) -> Throws<()> {
         if self.is_initialized() { Ok(()) } else { t.scope(|t| self.initialize_slowly(t)) }
