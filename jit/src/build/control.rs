@@ -1,4 +1,4 @@
-//! Control flow: parsing a method's blocks in order, merging frames, loops, branches and returns.
+//! Control flow: parsing a method's blocks in order, merging frames, loops and returns.
 
 use std::rc::Rc;
 
@@ -12,15 +12,10 @@ use super::scope::{Arrival, Frame, Header, Scope};
 use crate::ir::{Block, Cond, Fence, Op, RefType, Resume, Type, Value};
 use crate::opt::fold::{Decision, decide};
 use crate::opt::values::stored_form;
-use crate::runtime::{MethodInfo, Reason};
+use crate::runtime::MethodInfo;
 
 /// The chance given to what is not expected to happen.
 pub const RARE: f32 = 0.0005;
-/// How many trips a loop is taken to make until a profile says.
-const TRIPS: f32 = 8.0;
-/// A branch must have run this often for its untaken way to be left out.
-pub const ENOUGH_RUNS: u32 = 20;
-
 /// A block that has no terminator yet, and how often it runs.
 #[derive(Clone, Copy)]
 pub struct Path(pub Block, pub f32);
@@ -83,6 +78,7 @@ impl<'a> Builder<'a> {
                 let block = self.e.graph.new_block();
                 paths.iter().for_each(|path| self.e.graph.goto(path.0, block));
                 self.e.enter(block);
+                self.merges.insert(block, paths.into());
                 self.resume(Path(block, paths.iter().map(|path| path.1).sum()))
             }
         }
@@ -137,7 +133,7 @@ impl<'a> Builder<'a> {
         frame.locals.resize(flow.code.max_locals.into(), Value::NONE);
         let lock = info.is_synchronized.then(|| if info.is_static { self.mirror(info.holder) } else { args[0] });
         frame.locks.extend(lock);
-        self.scopes.push(Scope::new(info, flow, order, frame, self.frequency));
+        self.scopes.push(Scope::new(info, flow, order, frame, Path(self.e.block, self.frequency)));
         if let Some(lock) = lock {
             self.append_with_state(Op::Lock, Type::Void, &[lock], Resume::Before);
         }
@@ -206,7 +202,7 @@ impl<'a> Builder<'a> {
         let header = self.e.graph.new_block();
         self.e.graph.goto(self.e.block, header);
         self.e.enter(header);
-        self.frequency *= TRIPS;
+        self.frequency = self.loop_frequency();
         let scope = self.scopes.last_mut().expect("a method is being parsed");
         let written = scope.frame.locals.iter_mut().zip(writes).filter(|pair| *pair.1).map(|pair| pair.0);
         for slot in written.chain(&mut scope.frame.stack).filter(|slot| slot.is_some()) {
@@ -267,65 +263,6 @@ impl<'a> Builder<'a> {
                 graph[phi].args.push(value);
             }
         }
-    }
-
-    /// How often the current method's profile says that something it counted `count` times happens here.
-    pub(super) fn observed_frequency(&self, count: u32) -> f32 {
-        let scope = self.scope();
-        scope.entry_frequency * count as f32 / scope.info.invocations.max(1) as f32
-    }
-
-    /// A conditional branch to `target`, which otherwise goes on to the next instruction.
-    pub(super) fn branch(&mut self, cond: Cond, a: Value, b: Value, target: u32) {
-        let scope = self.scope();
-        let (bci, is_header) = (scope.bci, scope.order.steps[scope.step].loop_writes.is_some());
-        let next = bci + decode(scope.flow.code.bytes, bci).1;
-        let profile = self.runtime.branch_profile(scope.info.id, bci).filter(|_| !scope.info.is_shared_adapter);
-        let [taken, skipped] = profile.unwrap_or_default();
-        let total = taken.saturating_add(skipped);
-        let (cond, a, b) = match decide(&mut self.e, cond, a, b) {
-            Decision::Known(holds) => return self.jump(if holds { target } else { next }),
-            Decision::Test(cond, a, b) => (cond, a, b),
-        };
-        let prune = total >= ENOUGH_RUNS && taken.min(skipped) == 0 && self.may_assume(Reason::Unreached);
-        // A loop's test stays a branch, so that the loop can be seen to be counted.
-        if prune && !(is_header && self.ty(a) == Type::I32) {
-            let (cond, seen, unseen) =
-                if taken > 0 { (cond, target, next) } else { (cond.negate(self.ty(a)), next, target) };
-            let guard = self.e.append(Op::Guard(cond, self.trap(Reason::Unreached)), Type::Void, &[a, b]);
-            self.e.graph[guard].state = self.state_at(unseen);
-            self.e.learn(cond, a, b);
-            return self.jump(seen);
-        }
-        let chance = match total {
-            1.. => taken as f32 / total as f32,
-            0 if target <= bci => 1.0 - 1.0 / TRIPS,
-            0 if is_header => 1.0 / TRIPS,
-            0 => 0.5,
-        };
-        let otherwise = self.fork(cond, a, b, chance);
-        self.follow_edge(target, taken, prune);
-        self.resume(otherwise);
-        self.follow_edge(next, skipped, prune);
-    }
-
-    /// Takes an edge of the current instruction, or deoptimizes at its end if it was never taken and `prune` is set.
-    pub(super) fn follow_edge(&mut self, target: u32, count: u32, prune: bool) {
-        if prune && count == 0 && self.is_reachable() {
-            let exit = self.stop(Op::Deoptimize(self.trap(Reason::Unreached)), &[]);
-            self.e.graph[exit].state = self.state_at(target);
-        }
-        self.frequency = self.frequency.max(self.observed_frequency(count));
-        self.jump(target);
-    }
-
-    /// The state in which the current branch, having popped its operands, would reach `bci`.
-    fn state_at(&mut self, bci: u32) -> crate::ir::State {
-        let from = self.scope().bci;
-        self.scope_mut().move_to(bci);
-        let state = self.state(Resume::Before);
-        self.scope_mut().move_to(from);
-        state
     }
 
     /// A return instruction.

@@ -4,6 +4,7 @@
 //! What the profile never saw is not compiled: it deoptimizes, which records a trap, and a place that has trapped for
 //! a reason is not speculated on again for that reason.
 
+mod branches;
 mod calls;
 mod checks;
 mod control;
@@ -19,8 +20,10 @@ mod unsafe_access;
 use std::rc::Rc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::SmallVec;
 use vela_classfile::{BasicType, Kind};
 
+use self::control::Path;
 use self::order::BlockOrder;
 use self::scope::{Frame, Scope};
 use crate::abi::{ClassId, MethodId};
@@ -47,6 +50,8 @@ struct Builder<'a> {
     /// About how often the current block runs for each entry to the compiled code.
     frequency: f32,
     inlined_bytes: u32,
+    /// The paths that meet in each block that merges any.
+    merges: FxHashMap<Block, SmallVec<[Path; 2]>>,
     orders: FxHashMap<MethodId, Option<Rc<BlockOrder>>>,
     aliases: FxHashMap<(ClassId, i32), Alias>,
     /// What constructors have put in the final fields of new objects.
@@ -70,6 +75,7 @@ pub fn run(unit: &mut Unit, request: Request, may_inline: bool, stress: Option<S
         scopes: Vec::new(),
         frequency: 1.0,
         inlined_bytes: 0,
+        merges: FxHashMap::default(),
         orders: FxHashMap::default(),
         aliases: FxHashMap::default(),
         finals: Scoped::default(),
@@ -133,7 +139,13 @@ impl<'a> Builder<'a> {
         let locals = locals.collect();
         let stack = kinds.stack.iter().map(|&kind| read(kind)).collect();
         let locks = info.is_synchronized.then(|| read(Some(Kind::Reference))).into_iter().collect();
-        self.scopes.push(Scope::new(info, flow, order, Frame { locals, stack, locks }, self.frequency));
+        self.scopes.push(Scope::new(
+            info,
+            flow,
+            order,
+            Frame { locals, stack, locks },
+            Path(self.e.block, self.frequency),
+        ));
         self.parse_scope();
     }
 

@@ -7,7 +7,7 @@ use vela_classfile::Kind;
 use vela_classfile::flow::Flow;
 
 use super::Builder;
-use super::control::Join;
+use super::control::{Join, Path};
 use super::order::BlockOrder;
 use crate::ir::{Block, FrameState, Op, Resume, State, Type, Value};
 use crate::runtime::{MethodInfo, Reason, Trap};
@@ -51,6 +51,8 @@ pub struct Scope<'a> {
     pub step: usize,
     pub bci: u32,
     pub entry_frequency: f32,
+    /// The phis of this block and older ones may be in the callers' frames too.
+    pub entry_block: Block,
     pub arrivals: Vec<Vec<Arrival>>,
     pub headers: Vec<Option<Header>>,
     pub returns: Join,
@@ -62,7 +64,7 @@ pub struct Scope<'a> {
 }
 
 impl<'a> Scope<'a> {
-    pub fn new(info: Rc<MethodInfo<'a>>, flow: &'a Flow<'a>, order: Rc<BlockOrder>, frame: Frame, rate: f32) -> Self {
+    pub fn new(info: Rc<MethodInfo<'a>>, flow: &'a Flow<'a>, order: Rc<BlockOrder>, frame: Frame, entry: Path) -> Self {
         Scope {
             arrivals: order.steps.iter().map(|_| Vec::new()).collect(),
             headers: order.steps.iter().map(|_| None).collect(),
@@ -72,7 +74,8 @@ impl<'a> Scope<'a> {
             order,
             frame,
             step: 0,
-            entry_frequency: rate,
+            entry_frequency: entry.1,
+            entry_block: entry.0,
             returns: Join::default(),
             wrote_final: false,
             popped: SmallVec::new(),

@@ -3,7 +3,8 @@
 use vela_classfile::bytecode::Switch;
 
 use super::Builder;
-use super::control::{ENOUGH_RUNS, Path};
+use super::branches::ENOUGH_RUNS;
+use super::control::Path;
 use crate::ir::{BinaryOp, Block, Cond, Op, Value};
 use crate::runtime::Reason;
 

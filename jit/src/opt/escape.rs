@@ -1,15 +1,18 @@
 //! Escape analysis: an object that is only read, written and locked is not allocated. Its fields become values, and
 //! frame states say how to make it if the code deoptimizes.
 //!
-//! An object stored in another escapes until that one is removed, so the pass runs in rounds.
+//! An object stored in another escapes until that one is removed, so the pass runs in rounds. A phi of such
+//! objects is one too, if each is known by no other name after the merge.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use vela_classfile::BasicType;
 
 use super::values::{self, narrowing};
 use crate::abi::ClassId;
 use crate::analysis::Cfg;
-use crate::ir::{Access, Alias, Args, Block, Graph, Op, State, Table, Type, Value, VirtualField, VirtualObject};
+use crate::ir::{
+    Access, Alias, Args, Block, Graph, Op, RefType, State, Table, Type, Value, VirtualField, VirtualObject,
+};
 use crate::pipeline::Unit;
 
 const ROUNDS: usize = 4;
@@ -17,6 +20,7 @@ const LONGEST_ARRAY: i64 = 32;
 /// The most fields that one round follows.
 const MOST_FIELDS: usize = 400;
 
+#[derive(Clone)]
 struct Object {
     class: ClassId,
     length: Option<u32>,
@@ -31,12 +35,12 @@ pub fn run(unit: &mut Unit) {
             return;
         }
         let cfg = Cfg::of(graph);
-        let (objects, owners) = find_objects(graph, &cfg);
+        let (objects, types) = find_objects(graph, &cfg);
         if objects.is_empty() {
             return;
         }
-        let (at_end, fields) = (graph.blocks.side(Vec::new()), vec![Value::NONE; owners.len()]);
-        Replacer { graph, cfg: &cfg, objects, owners, fields, at_end, described: None }.run();
+        let (at_end, fields) = (graph.blocks.side(Vec::new()), vec![Value::NONE; types.len()]);
+        Replacer { graph, cfg: &cfg, objects, types, fields, at_end, described: None }.run();
         values::run(unit);
     }
 }
@@ -68,36 +72,112 @@ fn place(graph: &Graph, value: Value) -> Option<(i32, Access)> {
         .then(|| (access.offset + ((index as i32) << access.scale), access))
 }
 
-/// The objects that do not escape, and for each of their fields its object and type.
-fn find_objects(graph: &Graph, cfg: &Cfg) -> (FxHashMap<Value, Object>, Vec<(Value, Type)>) {
+/// The objects that do not escape, and the type of each of their fields.
+fn find_objects(graph: &Graph, cfg: &Cfg) -> (FxHashMap<Value, Object>, Vec<Type>) {
     let contents = || cfg.order.iter().flat_map(|&block| graph.contents(block));
-    let mut objects: FxHashMap<Value, Object> = contents().filter_map(|v| Some((v, allocation(graph, v)?))).collect();
+    // Objects that phis join form a family, which has one description and escapes as a whole.
+    let mut families: Vec<Option<Object>> = Vec::new();
+    let mut family_of: FxHashMap<Value, usize> = FxHashMap::default();
+    for value in contents() {
+        let first_input = graph[value].args.first().filter(|_| graph[value].op == Op::Phi);
+        if let Some(&family) = first_input.and_then(|input| family_of.get(input)) {
+            family_of.insert(value, family);
+        } else if let Some(object) = allocation(graph, value) {
+            family_of.insert(value, families.len());
+            families.push(Some(object));
+        }
+    }
+    let phis: Vec<Value> =
+        contents().filter(|value| graph[*value].op == Op::Phi && family_of.contains_key(value)).collect();
+    let handed_over = hands_over(graph, cfg, &phis);
+    let mut parents: Vec<usize> = (0..families.len()).collect();
+    let root = |parents: &[usize], mut family: usize| {
+        while parents[family] != family {
+            family = parents[family];
+        }
+        family
+    };
+    for &phi in &phis {
+        for input in &graph[phi].args {
+            let own = root(&parents, family_of[&phi]);
+            let other = family_of.get(input).map(|&family| root(&parents, family));
+            let kind = |family: usize| families[family].as_ref().map(|object| (object.class, object.length));
+            if !handed_over.contains(&phi) || other.is_none_or(|other| kind(other) != kind(own)) {
+                families[own] = None;
+            }
+            if let Some(other) = other {
+                parents[other] = own;
+            }
+        }
+    }
+    family_of.values_mut().for_each(|family| *family = root(&parents, *family));
     for user in contents() {
         for (position, arg) in graph[user].args.iter().enumerate() {
-            let Some(object) = objects.get_mut(arg) else { continue };
-            let stays = match place(graph, user).filter(|_| position == 0) {
-                Some((offset, access)) => object.note_field(offset, access),
-                None => matches!(graph[user].op, Op::Lock | Op::Unlock | Op::KeepAlive),
-            };
-            if !stays {
-                objects.remove(arg);
-            }
-        }
-    }
-    let mut owners = Vec::new();
-    for value in contents() {
-        match objects.get_mut(&value) {
-            Some(object) if owners.len() + object.fields.len() <= MOST_FIELDS => {
-                for (_, ty, index) in &mut object.fields {
-                    *index = owners.len();
-                    owners.push((value, Type::of(*ty)));
+            let Some(family) = family_of.get(arg).map(|&family| &mut families[family]) else { continue };
+            let stays = match (place(graph, user).filter(|_| position == 0), &mut *family) {
+                (Some((offset, access)), Some(object)) => object.note_field(offset, access),
+                _ => {
+                    matches!(graph[user].op, Op::Lock | Op::Unlock | Op::KeepAlive)
+                        || family_of.contains_key(&user) && graph[user].op == Op::Phi
                 }
-            }
-            Some(_) => drop(objects.remove(&value)),
-            None => {}
+            };
+            family.take_if(|_| !stays);
         }
     }
-    (objects, owners)
+    let mut sizes = vec![0; families.len()];
+    family_of.values().for_each(|&family| sizes[family] += 1);
+    let mut room = MOST_FIELDS;
+    for (family, size) in families.iter_mut().zip(sizes) {
+        family.take_if(|object| room.checked_sub(size * object.fields.len()).inspect(|&left| room = left).is_none());
+    }
+    let (mut objects, mut types) = (FxHashMap::default(), Vec::new());
+    for value in contents() {
+        let Some(mut object) = family_of.get(&value).and_then(|&family| families[family].clone()) else { continue };
+        for (_, ty, index) in &mut object.fields {
+            *index = types.len();
+            types.push(Type::of(*ty));
+        }
+        objects.insert(value, object);
+    }
+    (objects, types)
+}
+
+/// Those of the phis whose inputs go to no other phi, and cannot be used once control has passed the merge.
+fn hands_over(graph: &Graph, cfg: &Cfg, phis: &[Value]) -> FxHashSet<Value> {
+    let mut receivers: FxHashMap<Value, Value> = FxHashMap::default();
+    let mut sound: FxHashSet<Value> = phis.iter().copied().collect();
+    for &phi in phis {
+        for (&input, &pred) in graph[phi].args.iter().zip(&graph[graph[phi].block].preds) {
+            let defined = graph[input].block;
+            let is_made_anew =
+                defined.is_some() && cfg.loop_of[pred].is_none_or(|index| cfg.contains(&cfg.loops[index], defined));
+            if !is_made_anew || *receivers.entry(input).or_insert(phi) != phi {
+                sound.remove(&phi);
+            }
+        }
+    }
+    for &block in cfg.order.iter().filter(|_| !phis.is_empty()) {
+        let mut note = |used: Value| {
+            let Some(&phi) = receivers.get(&used) else { return };
+            let (defined, merge) = (graph[used].block, graph[phi].block);
+            let outlives = defined != merge
+                && cfg.dominators.dominates(defined, merge)
+                && cfg.position[block] >= cfg.position[merge];
+            // A loop that only its header leaves takes no value from the merge to what follows the loop.
+            let is_after_loop = cfg.loop_headed_by(defined).map(|index| &cfg.loops[index]).is_some_and(|of| {
+                let stays = |&member: &Block| graph[member].succs.iter().all(|&succ| cfg.contains(of, succ));
+                !cfg.contains(of, block) && cfg.contains(of, merge) && cfg.blocks(of)[1..].iter().all(stays)
+            });
+            if outlives && !is_after_loop {
+                sound.remove(&phi);
+            }
+        };
+        for value in graph.contents(block).skip(graph[block].phis.len()) {
+            graph[value].args.iter().copied().for_each(&mut note);
+            graph.for_each_state_use(value, &mut note);
+        }
+    }
+    sound
 }
 
 impl Object {
@@ -117,11 +197,14 @@ impl Object {
     }
 }
 
+/// A phi that has no operands yet, and the field that each predecessor gives it.
+type OpenPhi = (Value, Vec<usize>);
+
 struct Replacer<'a> {
     graph: &'a mut Graph,
     cfg: &'a Cfg,
     objects: FxHashMap<Value, Object>,
-    owners: Vec<(Value, Type)>,
+    types: Vec<Type>,
     /// What each field holds now, or [`Value::NONE`] where its object does not exist.
     fields: Vec<Value>,
     at_end: Table<Block, Vec<Value>>,
@@ -131,12 +214,13 @@ struct Replacer<'a> {
 
 impl Replacer<'_> {
     fn run(mut self) {
-        let mut loop_phis = Vec::new();
+        let mut phis = Vec::new();
         for &block in &self.cfg.order {
             match self.cfg.loop_headed_by(block) {
-                Some(index) => self.enter_loop(index, &mut loop_phis),
+                Some(index) => self.enter_loop(index, &mut phis),
                 None => self.merge(block),
             }
+            self.merge_objects(block, &mut phis);
             self.described = None;
             for value in std::mem::take(&mut self.graph[block].nodes) {
                 if !self.remove(block, value) {
@@ -147,9 +231,9 @@ impl Replacer<'_> {
             self.describe(self.graph[block].terminator);
             self.at_end[block] = self.fields.clone();
         }
-        for (phi, field) in loop_phis {
+        for (phi, sources) in phis {
             let preds = &self.graph[self.graph[phi].block].preds;
-            self.graph[phi].args = preds.iter().map(|&pred| self.at_end[pred][field]).collect();
+            self.graph[phi].args = preds.iter().zip(sources).map(|(&pred, field)| self.at_end[pred][field]).collect();
         }
         for &object in self.objects.keys() {
             let node = &mut self.graph[object];
@@ -167,12 +251,12 @@ impl Replacer<'_> {
             if inputs.contains(&Value::NONE) {
                 self.fields[field] = Value::NONE;
             } else if inputs.iter().any(|&input| input != inputs[0]) {
-                self.fields[field] = self.graph.add_phi(block, self.owners[field].1, &inputs);
+                self.fields[field] = self.graph.add_phi(block, self.types[field], &inputs);
             }
         }
     }
 
-    fn enter_loop(&mut self, index: usize, phis: &mut Vec<(Value, usize)>) {
+    fn enter_loop(&mut self, index: usize, phis: &mut Vec<OpenPhi>) {
         let of = &self.cfg.loops[index];
         self.fields.clone_from(&self.at_end[of.preheader(self.graph)]);
         let stores = self.cfg.nodes(self.graph, of).filter(|&node| matches!(self.graph[node].op, Op::Store(_)));
@@ -181,8 +265,22 @@ impl Replacer<'_> {
         written.dedup();
         for field in written {
             if self.fields[field].is_some() {
-                self.fields[field] = self.graph.add_phi(of.header, self.owners[field].1, &[]);
-                phis.push((self.fields[field], field));
+                self.fields[field] = self.graph.add_phi(of.header, self.types[field], &[]);
+                phis.push((self.fields[field], vec![field; self.graph[of.header].preds.len()]));
+            }
+        }
+    }
+
+    /// Replaces each phi of removed objects with phis of their fields.
+    fn merge_objects(&mut self, block: Block, phis: &mut Vec<OpenPhi>) {
+        for phi in self.graph[block].phis.clone() {
+            let Some(object) = self.objects.get(&phi) else { continue };
+            self.graph[block].phis.retain(|&other| other != phi);
+            self.graph[phi].known = RefType::instance_of(object.class);
+            for (number, &(_, _, field)) in object.fields.iter().enumerate() {
+                let sources = self.graph[phi].args.iter().map(|input| self.objects[input].fields[number].2).collect();
+                self.fields[field] = self.graph.add_phi(block, self.types[field], &[]);
+                phis.push((self.fields[field], sources));
             }
         }
     }

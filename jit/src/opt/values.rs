@@ -8,7 +8,7 @@ use super::clean;
 use super::editor::Editor;
 use super::fold::{Decision, decide};
 use crate::analysis::{Cfg, CountedLoop};
-use crate::ir::{Access, Alias, AliasSet, Args, BinaryOp, Block, Cond, Op, Table, Type, UnaryOp, Value};
+use crate::ir::{Access, Alias, AliasSet, Args, BinaryOp, Block, Cond, Op, RefType, Table, Type, UnaryOp, Value};
 use crate::pipeline::Unit;
 
 type Versions = [u32; Alias::COUNT];
@@ -67,7 +67,10 @@ impl Numbering<'_> {
             self.e.graph.resolve_args(phi);
             match clean::sole_input(&self.e.graph, phi) {
                 Some(input) => self.e.graph.replace(phi, input),
-                None => self.e.graph[block].phis.push(phi),
+                None => {
+                    self.type_phi(phi);
+                    self.e.graph[block].phis.push(phi);
+                }
             }
         }
         let nodes = std::mem::take(&mut self.e.graph[block].nodes);
@@ -75,6 +78,28 @@ impl Numbering<'_> {
             self.terminator(block);
         }
         self.at_end[block] = Some(Box::new(self.versions));
+    }
+
+    /// Finds the class of a phi that only ever holds new objects of that class, round loops too.
+    fn type_phi(&mut self, phi: Value) {
+        const MOST_PHIS: usize = 6;
+        let graph = &mut self.e.graph;
+        if graph[phi].ty != Type::Ref || graph[phi].known.exact && graph[phi].known.non_null {
+            return;
+        }
+        let (mut phis, mut next, mut known) = (Args::from_slice(&[phi]), 0, None);
+        while let Some(&current) = phis.get(next) {
+            next += 1;
+            for input in graph[current].args.iter().map(|&input| graph.resolve(input)) {
+                match graph[input].op {
+                    Op::Phi if phis.contains(&input) => {}
+                    Op::Phi if phis.len() < MOST_PHIS => phis.push(input),
+                    Op::New { class, .. } if *known.get_or_insert(class) == class => {}
+                    _ => return,
+                }
+            }
+        }
+        graph[phi].known = known.map_or(graph[phi].known, RefType::instance_of);
     }
 
     /// A counter that cannot wrap never passes its start.

@@ -76,6 +76,20 @@ class Escape {
     static int removesASmallArray(int x) { int[] pair = {x, 2}; return pair[0] * pair[1]; }
     static int keepsAnArgument(int x) { Box box = new Box(x); Base.opaque(box); return box.value; }
 
+    static int removesMergedObjects(int x) { Box box = x > 0 ? new Box(x) : new Box(7); return box.value; }
+
+    static int keepsAnObjectWithTwoNames(int x) {
+        Box first = new Box(x), second = x > 0 ? first : new Box(7);
+        second.value++;
+        return first.value;
+    }
+
+    static int removesAnObjectOfEachTrip(int n) {
+        Box sum = new Box(0);
+        for (int i = 0; i < n; i++) if (i != 5) sum = new Box(sum.value + i);
+        return sum.value;
+    }
+
     static int carriesAFieldRoundALoop(int n) {
         Box sum = new Box(0);
         for (int i = 0; i < n; i++) sum.value += i;
