@@ -154,6 +154,21 @@ interface Measured {
     }
 }
 
+final class Cell {
+    int i;
+    byte b;
+    Cell inner;
+
+    Cell(int value) {
+        i = value;
+    }
+
+    synchronized void add(int value) {
+        i += value;
+        b -= value;
+    }
+}
+
 class Shape {
     byte b;
     short s;

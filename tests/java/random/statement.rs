@@ -89,7 +89,7 @@ impl Generator {
         let (shape, of, name) = (self.shape(), self.any_type(), self.fresh("t"));
         let (variable, value) = (self.variable(Int), self.expression(Int, 1, Anywhere));
         let (to, from, letter) = (self.array(of), self.array(of), of.letter());
-        let line = match self.below(10) {
+        let line = match self.below(13) {
             0 => format!("o1 = {shape};"),
             1 => format!("s.shapes[{value} & 7] = {shape};"),
             2 => format!("o1.next = {shape};"),
@@ -103,6 +103,7 @@ impl Generator {
                 of.name()
             ),
             7 => format!("{letter}a = {};", if self.one_in(2) { from } else { format!("{from}.clone()") }),
+            9..12 => return self.cells(),
             8 => format!("((Object[]) s.squares)[i2 & 3] = {shape};"),
             _ => format!(
                 "{{ Shape {name} = new Square({value}); {name}.j += j1; if {} o1 = {name}; {variable} ^= {name}.area(i0); }}",
@@ -110,6 +111,33 @@ impl Generator {
             ),
         };
         self.line(line);
+    }
+
+    /// Objects that seldom escape, and that are aliased, merged, nested, locked and carried round loops.
+    fn cells(&mut self) {
+        let (a, b, value) = (self.fresh("t"), self.fresh("t"), self.expression(Int, 1, Anywhere));
+        self.line(format!("{{ Cell {a} = new Cell({value}), {b} = new Cell(i1);"));
+        for _ in 0..1 + self.below(4) {
+            let (to, from) = (self.pick(&[&a, &b]), self.pick(&[&a, &b]));
+            let (value, counter) = (self.expression(Int, 1, Anywhere), self.fresh("k"));
+            let control = match self.below(3) {
+                0 => format!("if {}", self.condition(0, Anywhere)),
+                1 => format!("for (int {counter} = 0; {counter} < (i2 & 3); {counter}++)"),
+                _ => String::new(),
+            };
+            let action = match self.below(8) {
+                0 | 1 => format!("{to} = new Cell({from}.i + {value});"),
+                2 => format!("{to} = {from};"),
+                3 => format!("{to}.add({value});"),
+                4 => format!("synchronized ({to}) {{ {from}.b += {value}; }}"),
+                5 => format!("{to}.inner = new Cell({from}.b);"),
+                6 => format!("if ({from}.inner != null) {to}.i ^= {from}.inner.i++;"),
+                _ => format!("{to}.i -= Integer.valueOf({value}) + {from}.b;"),
+            };
+            self.line(format!("{control} {action}"));
+        }
+        let last = self.pick(&[&a, &b]);
+        self.line(format!("s.mix({a}.i).mix({last}.b); }}"));
     }
 
     fn switch(&mut self, depth: usize) {
