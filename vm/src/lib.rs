@@ -58,6 +58,12 @@ pub fn vm() -> &'static Vm {
     VM.get().expect("a VM")
 }
 
+/// Prints a line that an option asked for. A closed output does not stop the program.
+pub(crate) fn log(line: impl std::fmt::Display) {
+    use std::io::Write;
+    _ = writeln!(std::io::stdout(), "{line}");
+}
+
 /// Ends the process over something that no Java exception can report.
 #[cold]
 pub fn fatal(message: impl std::fmt::Display) -> ! {

@@ -99,7 +99,7 @@ pub(crate) fn derive(
     mirror::create(t, class, how)?;
     t.keep_loaded(class);
     if vm().options.verbose_class {
-        println!("[class,load] {class} source: {}", how.source.unwrap_or("unknown"));
+        crate::log(format_args!("[class,load] {class} source: {}", how.source.unwrap_or("unknown")));
     }
     Ok(class)
 }

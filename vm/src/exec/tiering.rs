@@ -212,7 +212,7 @@ pub(crate) fn report(method: &Method, tier: Tier, remark: impl std::fmt::Display
     if vm().options.print_compilation {
         let (time, bytes) = (vm().started.elapsed().as_millis(), method.body().bytecode.len());
         let tier = if tier == Tier::Optimizer { "optimized" } else { "baseline" };
-        println!("{}", format!("{time:8} {tier:9} {method} ({bytes} bytes) {remark}").trim_end());
+        crate::log(format!("{time:8} {tier:9} {method} ({bytes} bytes) {remark}").trim_end());
     }
 }
 

@@ -25,6 +25,9 @@ pub(crate) fn reserve() -> std::io::Result<()> {
             return Err(std::io::Error::last_os_error());
         }
     }
+    // Start-up alone fills a thousand small pages of metadata, at a fault or two each.
+    // SAFETY: the advice changes no contents, and may be refused.
+    unsafe { libc::madvise(METADATA.start as *mut _, METADATA.len(), libc::MADV_HUGEPAGE) };
     Ok(())
 }
 

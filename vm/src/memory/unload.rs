@@ -35,7 +35,7 @@ pub(super) fn run(t: &Mutator) {
     for class in classes.iter().filter(|class| class.file().is_some()) {
         UNLOADED.fetch_add(1, Relaxed);
         if vm().options.verbose_class {
-            println!("[class,unload] {class}");
+            crate::log(format_args!("[class,unload] {class}"));
         }
     }
     // SAFETY: nothing refers to the classes or their arenas any more.
