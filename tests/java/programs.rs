@@ -59,3 +59,8 @@ fn unloading() {
 fn virtual_threads() {
     agrees_with_hotspot("VirtualThreads", &[], &[TIERS, &HEAPS[..1]]);
 }
+
+#[test]
+fn errors() {
+    agrees_with_hotspot("Errors", &["-Xmx16m"], &[TIERS]);
+}

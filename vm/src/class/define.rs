@@ -16,7 +16,7 @@ use super::{Class, ClassKind, Field, Method, field, mirror};
 use crate::link::access as rights;
 use crate::loader::module::Module;
 use crate::memory::arena::Arena;
-use crate::memory::{collect, low};
+use crate::memory::{low, unload};
 use crate::symbol::{self, Symbol, dotted};
 use crate::{Handle, Loader, Mutator, Throws, library, throw, vm};
 
@@ -50,6 +50,7 @@ pub(crate) fn derive(
 ) -> Throws<&'static Class> {
     // SAFETY: the bytes do not move, and the arena takes them before anything keeps the file.
     let file = parse(t, loader, unsafe { &*std::ptr::from_ref(&*bytes) }, how)?;
+    unload::make_room(t, bytes.len(), how.is_weak || !loader.arena.is_permanent());
     let pin = if how.is_weak { Arena::create(t) } else { loader.arena.pin() };
     let arena = pin.arena();
     if let Cow::Owned(bytes) = bytes {
@@ -64,9 +65,6 @@ pub(crate) fn derive(
             "Class loader {} tried to load prohibited package name: {package}",
             loader.describe(t)
         );
-    }
-    if !low::has_room() {
-        collect::collect(t, vela_gc::Cause::LastDitch);
     }
     if !low::has_room() {
         throw!(t, OutOfMemoryError, "Metaspace");

@@ -216,4 +216,19 @@ impl Class {
                 .store(low::address(self.arena.place_all(selected.into_iter())), Release);
         }
     }
+
+    /// Each method of a supertype from another loader than the method that this class selects for it, with the latter.
+    /// The two loaders must agree on the types that they share (JVMS 5.4.2).
+    pub(super) fn selections_across_loaders(&self) -> Vec<(&'static Method, &'static Method)> {
+        let inherited = self.superclass.into_iter().flat_map(Class::vtable).zip(self.vtable());
+        let foreign = self
+            .all_interfaces()
+            .filter(|_| !self.is_abstract())
+            .filter(|interface| !interface.name.starts_with(b"java/"));
+        let implemented = foreign.flat_map(Class::interface_methods).map(|method| (method, self.select(method)));
+        inherited
+            .chain(implemented)
+            .filter(|(named, selected)| named.holder().loader != selected.holder().loader)
+            .collect()
+    }
 }

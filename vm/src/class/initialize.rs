@@ -7,8 +7,10 @@ use vela_jit::abi::ClassId;
 
 use super::{Class, ClassKind};
 use crate::link::verify::verify;
+use crate::loader::constraints;
 use crate::object::exception;
-use crate::{Mutator, Throws, library, optimizer};
+use crate::symbol::dotted;
+use crate::{Mutator, Throws, library, optimizer, throw};
 
 const LOADED: u8 = 0;
 const LINKED: u8 = 1;
@@ -53,6 +55,19 @@ impl Class {
             self.superclass.iter().chain(&self.interfaces).for_each(|parent| parent.subtypes.lock().push(self));
         });
         optimizer::class_linked(t, self);
+        for (named, selected) in if self.loader.is_boot() { Vec::new() } else { self.selections_across_loaders() } {
+            if let Err(name) = constraints::impose(named.descriptor(), named.holder().loader, selected.holder().loader)
+            {
+                let (method, places) = (selected.source_form(), named.holder().locate_both(t, selected.holder()));
+                throw!(
+                    t,
+                    LinkageError,
+                    "loader constraint violation for class {self}: when selecting method '{method}', the class loaders \
+                     have different Class objects for the type {} ({places})",
+                    dotted(&name)
+                );
+            }
+        }
         let _ = self.state.compare_exchange(LOADED, LINKED, Release, Relaxed);
         Ok(())
     }

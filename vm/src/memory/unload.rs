@@ -2,15 +2,20 @@
 //!
 //! Whatever refers to a class without keeping it alive forgets it here, before its memory is reused.
 
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicIsize, AtomicU64};
 
 use rustc_hash::FxHashSet;
+use vela_gc::Cause;
 
-use super::arena;
+use super::{arena, collect, low};
 use crate::exec::tiering;
 use crate::{Class, Mutator, loader, optimizer, vm};
 
+const LEAST_ALLOWANCE: usize = 48 << 20;
+
+/// How many more bytes of classes may be defined before the next search for dead ones.
+static ALLOWANCE: AtomicIsize = AtomicIsize::new(LEAST_ALLOWANCE as isize);
 static UNLOADED: AtomicU64 = AtomicU64::new(0);
 
 /// How many classes and interfaces have been unloaded.
@@ -18,7 +23,26 @@ pub fn unloaded_classes() -> u64 {
     UNLOADED.load(Relaxed)
 }
 
+/// Collects in full if a class of `file_bytes` makes enough that could be unloaded, or there is no room for it. Dead
+/// classes take little of the heap, so they alone would seldom cause a collection.
+pub(crate) fn make_room(t: &Mutator, file_bytes: usize, is_unloadable: bool) {
+    // A class takes a few times the size of its file.
+    let added = if is_unloadable { 4 * file_bytes + size_of::<Class>() } else { 0 };
+    if !low::has_room() {
+        collect::collect(t, Cause::LastDitch);
+    } else if ALLOWANCE.fetch_sub(added as isize, Relaxed) < 0 && is_unloadable {
+        ALLOWANCE.store(LEAST_ALLOWANCE as isize, Relaxed);
+        collect::collect(t, Cause::Explicit);
+    }
+}
+
 pub(super) fn run(t: &Mutator) {
+    free_dead(t);
+    // In proportion to the classes that are left, so that the total cost stays linear.
+    ALLOWANCE.store(LEAST_ALLOWANCE.max(low::used_bytes()) as isize, Relaxed);
+}
+
+fn free_dead(t: &Mutator) {
     optimizer::retire_stale(t);
     optimizer::free_retired(t);
     let dead = arena::take_dead();

@@ -13,9 +13,8 @@ const MAX_DEPTH: usize = 1024;
 /// Marks an entry that has hidden frames just above it.
 const UNDER_HIDDEN: u32 = 1 << 31;
 
-/// `Throwable.fillInStackTrace`.
-pub fn fill(t: &Mutator, throwable: Handle) -> Throws<()> {
-    let class = throwable.class(t);
+/// The entries for a new instance of `class`, and a class of each arena among them that could die.
+fn capture(t: &Mutator, class: &Class) -> (Vec<u64>, Vec<&'static Class>) {
     let mut entries = Vec::with_capacity(32);
     // The frames that are making the throwable are left out.
     let mut skipped: &[&str] = &["fillInStackTrace", "<init>"];
@@ -38,7 +37,22 @@ pub fn fill(t: &Mutator, throwable: Handle) -> Throws<()> {
         }
         if entries.len() < MAX_DEPTH { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
     });
-    let layout = &library().throwable;
+    (entries, unloadable)
+}
+
+/// Fills as much of an existing `long[]` backtrace as takes no allocation.
+pub(super) fn refill(t: &Mutator, throwable: Handle) {
+    let (layout, (mut entries, _)) = (&library().throwable, capture(t, throwable.class(t)));
+    let Some(backtrace) = throwable.reference(t, layout.backtrace) else { return };
+    entries.retain(|&entry| unpack(entry).method.holder().arena.is_permanent());
+    entries.truncate(backtrace.length(t));
+    backtrace.write(t, 0, &entries);
+    throwable.set(t, layout.depth, entries.len() as i32);
+}
+
+/// `Throwable.fillInStackTrace`.
+pub fn fill(t: &Mutator, throwable: Handle) -> Throws<()> {
+    let (layout, (entries, unloadable)) = (&library().throwable, capture(t, throwable.class(t)));
     let mut backtrace = t.new_primitive_array(BasicType::Long, &entries)?;
     if !unloadable.is_empty() {
         let parts: Vec<_> =
@@ -61,7 +75,7 @@ fn unpack(entry: u64) -> Activation {
 
 /// The frames in a `backtrace`, innermost first.
 pub fn activations(t: &Mutator, backtrace: Handle) -> Vec<Activation> {
-    entries(t, backtrace).into_iter().map(unpack).collect()
+    entries(t, backtrace).into_iter().take_while(|&entry| entry != 0).map(unpack).collect()
 }
 
 /// Where the throwable was made, unless that was in a hidden frame.

@@ -1,9 +1,9 @@
 //! Throwing from Rust. An exception is pending in its thread, and [`Thrown`] is the proof that one is.
 
 use std::cell::Cell;
-use std::sync::OnceLock;
 
-use vela_classfile::mutf8;
+use parking_lot::Mutex;
+use vela_classfile::{BasicType, mutf8};
 use vela_gc::Object;
 
 use super::backtrace;
@@ -23,8 +23,11 @@ macro_rules! throw {
     ($t:expr, $class:expr, $($message:tt)+) => { return Err($t.raise($class, Some(&format!($($message)+)))) };
 }
 
-/// The error to throw when there is no room for another.
-static SPARE_OUT_OF_MEMORY: OnceLock<Root> = OnceLock::new();
+/// Errors to throw when there is no room for another. Each is used once, with a stack trace; the first has none, and
+/// is used again and again after that.
+static SPARE_OUT_OF_MEMORY: Mutex<Vec<Root>> = Mutex::new(Vec::new());
+const SPARES: usize = 4;
+const SPARE_DEPTH: i32 = 64;
 const HEAP_FULL: &str = "Java heap space";
 
 thread_local! {
@@ -101,37 +104,42 @@ impl Mutator {
     /// Makes an error without running Java code, for which there may be no stack or heap.
     fn new_error(&self, class: &'static Class, message: Option<&str>) -> Throws<Handle<'_>> {
         let (error, layout) = (self.new_blank(class)?, &library().throwable);
+        let statics = layout.class.mirror();
         error.set_reference(self, layout.message, message.map(|message| self.interned(message)).transpose()?);
+        error.set_reference(self, layout.cause, error);
+        error.set_reference(self, layout.stack_trace, statics.reference(self, layout.unassigned_stack));
+        error.set_reference(self, layout.suppressed, statics.reference(self, layout.no_suppressed));
         Ok(error)
     }
 
-    fn raise_error(&self, class: &'static Class, message: Option<&str>) -> Throws<Thrown> {
-        self.scope(|t| {
-            let (error, layout) = (t.new_error(class, message)?, &library().throwable);
-            let statics = layout.class.mirror();
-            error.set_reference(t, layout.cause, error);
-            error.set_reference(t, layout.stack_trace, statics.reference(t, layout.unassigned_stack));
-            error.set_reference(t, layout.suppressed, statics.reference(t, layout.no_suppressed));
-            backtrace::fill(t, error)?;
-            Ok(t.throw(error))
-        })
-    }
-
-    #[cold]
-    pub fn raise_stack_overflow(&self) -> Thrown {
-        let (Ok(thrown) | Err(thrown)) = self.raise_error(library().stack_overflow, None);
+    fn raise_error(&self, class: &'static Class, message: Option<&str>) -> Thrown {
+        let (Ok(thrown) | Err(thrown)) = self.scope(|t| {
+            let error = t.new_error(class, message)?;
+            backtrace::fill(t, error).map(|()| t.throw(error))
+        });
         thrown
     }
 
     #[cold]
+    pub fn raise_stack_overflow(&self) -> Thrown {
+        self.raise_error(library().stack_overflow, None)
+    }
+
+    #[cold]
     pub fn raise_out_of_memory(&self) -> Thrown {
-        let Some(spare) = SPARE_OUT_OF_MEMORY.get().and_then(|root| root.get(self)) else {
+        let mut spares = SPARE_OUT_OF_MEMORY.lock();
+        let Some(spare) = spares.last().and_then(|root| root.get(self)) else {
             crate::fatal("the heap is too small to start the class library")
         };
         if RAISING_OUT_OF_MEMORY.replace(true) {
+            if spares.len() > 1 {
+                spares.pop().expect("not empty").free(self);
+                backtrace::refill(self, spare);
+            }
             return self.throw(spare);
         }
-        let (Ok(thrown) | Err(thrown)) = self.raise_error(spare.class(self), Some(HEAP_FULL));
+        drop(spares);
+        let thrown = self.raise_error(spare.class(self), Some(HEAP_FULL));
         RAISING_OUT_OF_MEMORY.set(false);
         thrown
     }
@@ -139,10 +147,24 @@ impl Mutator {
 
 pub(crate) fn prepare(t: &Mutator) -> Throws<()> {
     library().stack_overflow.initialize(t)?;
-    let class = t.boot_class("java/lang/OutOfMemoryError")?;
+    let (class, layout) = (t.boot_class("java/lang/OutOfMemoryError")?, &library().throwable);
     class.initialize(t)?;
-    let spare = t.new_error(class, Some(HEAP_FULL))?;
-    SPARE_OUT_OF_MEMORY.get_or_init(|| Root::strong(t, Some(spare)));
+    for index in 0..=SPARES {
+        let spare = t.new_error(class, Some(HEAP_FULL))?;
+        if index == 0 {
+            // The library takes null in these to mean that the error is shared, and must not change.
+            [layout.cause, layout.stack_trace, layout.suppressed]
+                .iter()
+                .for_each(|&at| spare.set_reference(t, at, None));
+        } else {
+            spare.set_reference(
+                t,
+                layout.backtrace,
+                t.new_array(library().primitive_array(BasicType::Long), SPARE_DEPTH)?,
+            );
+        }
+        SPARE_OUT_OF_MEMORY.lock().push(Root::strong(t, Some(spare)));
+    }
     Ok(())
 }
 

@@ -97,11 +97,14 @@ impl Explainer {
         if let Some(name) = self.flow.code.local_name(self.flow.pool, local, loaded_at) {
             return mutf8::to_string(self.flow.pool.utf8(name));
         }
-        let is_receiver = local == 0 && !self.method.is_static();
-        if is_receiver && self.origins(self.flow.block_at(used_at), used_at).written & 1 == 0 {
-            return "this".into();
+        let is_untouched = local < 64 && self.origins(self.flow.block_at(used_at), used_at).written >> local & 1 == 0;
+        let signature = self.method.signature();
+        let mut starts = signature.kinds().scan(0, |next, kind| Some(std::mem::replace(next, *next + kind.slots())));
+        match starts.position(|start| start == local.into()).filter(|_| is_untouched) {
+            Some(0) if !self.method.is_static() => "this".into(),
+            Some(index) => format!("<parameter{}>", index + usize::from(self.method.is_static())),
+            None => format!("<local{local}>"),
         }
-        format!("<local{local}>")
     }
 
     fn class_name(&self, member: u16) -> String {
