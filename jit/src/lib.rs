@@ -17,3 +17,4 @@ mod opt;
 pub mod pipeline;
 mod regalloc;
 pub mod runtime;
+pub mod vector;

@@ -10,7 +10,7 @@ use crate::compiled::{Bailout, Compiled};
 use crate::ir::{Graph, verify};
 use crate::runtime::{Assumption, Runtime};
 use crate::target::Target;
-use crate::{build, emit, lower, opt, regalloc};
+use crate::{build, emit, lower, opt, regalloc, vector};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Request {
@@ -43,6 +43,7 @@ pub struct Stress {
 /// What a compilation tells of itself.
 #[derive(Default)]
 pub struct Log {
+    pub loops: Vec<vector::Report>,
     pub text: String,
     pub times: Vec<(&'static str, Duration)>,
 }
@@ -57,6 +58,7 @@ pub struct Unit<'a> {
     pub(crate) parameters: Vec<regalloc::Place>,
     /// Remarks for the dump, such as why a loop was left alone. `None` unless dumping.
     pub notes: Option<String>,
+    pub loops: Vec<vector::Report>,
 }
 
 impl Unit<'_> {
@@ -113,6 +115,7 @@ pub const PASSES: &[Pass] = &[
     Pass::optional("invariants", opt::invariants::run).needs(Stage::Loops).makes(Stage::Hoisted),
     Pass::optional("range-checks", opt::range_checks::run).needs(Stage::Hoisted),
     Pass::optional("values-after-loops", opt::values::run).needs(Stage::Hoisted),
+    Pass::optional("vectorize", vector::run).needs(Stage::Hoisted),
     Pass::optional("strip-mine", opt::strip_mine::run).needs(Stage::Hoisted),
     Pass::optional("selects", opt::selects::run),
     Pass::optional("unroll", opt::unroll::run).needs(Stage::Hoisted),
@@ -180,7 +183,7 @@ pub fn compile(
             &target.java_arguments(runtime.method(request.method).signature.kinds().map(Kind::is_floating)),
         ),
     };
-    let mut unit = Unit { graph: Graph::default(), runtime, target, assumptions: Vec::new(), parameters, notes };
+    let mut unit = Unit { graph: Graph::default(), runtime, target, assumptions: Vec::new(), parameters, notes, loops: Vec::new() };
     build::run(&mut unit, request, driver.allows("inline"), options.stress)?;
     driver.finish("build", &mut unit);
     let mut reached = Vec::from_iter(unit.graph.has_loops().then_some(Stage::Loops));
@@ -209,6 +212,7 @@ pub fn compile(
     }
     roots.sort_unstable();
     roots.dedup();
+    driver.log.loops = unit.loops;
     Ok(Compiled { code, tables, assumptions: unit.assumptions, roots })
 }
 

@@ -251,6 +251,10 @@ impl<'a> Emitter<'a> {
                 None => self.extend_result(step),
             },
             Op::Exception | Op::KeepAlive => {}
+            Op::VectorLoop(number) => {
+                let inputs: Vec<_> = step.args.iter().map(|&place| self.operand(place)).collect();
+                self.graph.vector_loops[number as usize].emit(self.m, &inputs, &step.temps);
+            }
             Op::Result(word) => self.copy(step.target(), Place::Outgoing(word.into()), node.ty),
             Op::Guard(cond, _) => {
                 let failed = self.exit(step);

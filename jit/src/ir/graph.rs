@@ -64,6 +64,8 @@ pub struct Graph {
     pub states: Table<State, FrameState>,
     /// For each [`Op::Switch`], the number of the successor for each index.
     pub switches: Vec<Vec<u32>>,
+    /// What each [`Op::VectorLoop`] runs.
+    pub vector_loops: Vec<std::rc::Rc<crate::vector::Plan>>,
     constants: FxHashMap<(Op, Type), Value>,
     forwards: Table<Value, Value>,
 }

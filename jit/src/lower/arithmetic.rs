@@ -6,7 +6,7 @@ use crate::ir::BinaryOp::{self, *};
 use crate::ir::{Op, Type, UnaryOp, Value};
 
 /// The `m` and `s` for which `x / divisor` is `x * m >> (bits + s)`, plus 1 if `x` is negative. `m` is below `2^bits`.
-fn reciprocal(divisor: u64, bits: u32) -> (u64, u32) {
+pub fn reciprocal(divisor: u64, bits: u32) -> (u64, u32) {
     let divisor = u128::from(divisor);
     let found = (0..bits).find_map(|shift| {
         let power = 1u128 << (bits + shift);

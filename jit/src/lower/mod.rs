@@ -3,6 +3,7 @@
 mod arithmetic;
 mod needs;
 
+pub use self::arithmetic::reciprocal;
 pub use needs::{Clobbers, Needs, Use, needs, parameters};
 
 use smallvec::SmallVec;

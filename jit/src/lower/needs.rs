@@ -119,7 +119,11 @@ pub fn needs(unit: &Unit, value: Value) -> Needs {
             let uses = args.iter().map(|&arg| Fixed(result_of(graph[arg].ty))).collect();
             Needs { clobbers: Clobbers::All, ..plain(uses) }
         }
-        Op::VectorLoop(_) => Needs { clobbers: Clobbers::Floats, ..plain(smallvec![Any; args.len()]) },
+        Op::VectorLoop(number) => {
+            let plan = &graph.vector_loops[number as usize];
+            let (temps, stack_words) = (plan.temps() as u8, plan.results() as u32);
+            Needs { temps, stack_words, clobbers: Clobbers::Floats, ..plain(smallvec![Any; args.len()]) }
+        }
         Op::Result(word) => Needs { stack_words: u32::from(word) + 1, ..Needs::default() },
         _ => in_registers(),
     }

@@ -147,6 +147,11 @@ fn compile(thread: &'static Thread, method: &'static Method, loop_head: Option<u
         false => Err(Bailout("compiled too often")),
     };
     print!("{}", log.text);
+    for report in log.loops.iter().filter(|_| vm().options.optimizer.loops) {
+        let method = Method::from_id(report.method);
+        let place = method.line(report.bci).map_or_else(|| format!("bci {}", report.bci), |line| format!("line {line}"));
+        println!("loop in {method}, {place}: {}", report.outcome);
+    }
     let outcome = thread.enter(|t| {
         let handles = t.state.handles_top.get();
         let outcome = match result {

@@ -21,6 +21,8 @@ pub struct Settings {
     pub perf_map: bool,
     /// Add the time of each pass to the lines of `-XX:+PrintCompilation`.
     pub times: bool,
+    /// Print what became of each innermost loop.
+    pub loops: bool,
     pub threads: Option<usize>,
 }
 

@@ -21,7 +21,7 @@ pub(super) fn ftype(precision: Precision) -> u32 {
 }
 
 /// The `N:immr:imms` bits for a repeated, rotated run of ones.
-pub(crate) fn logical_immediate(width: Width, value: i64) -> Option<u32> {
+fn logical_immediate(width: Width, value: i64) -> Option<u32> {
     let value = if width == W32 { u64::from(value as u32) * 0x1_0000_0001 } else { value as u64 };
     if value == 0 || value == u64::MAX {
         return None;
@@ -62,6 +62,14 @@ impl Transfer {
             _ => 1,
         };
         Transfer { bits: Transfer::store(size).bits | direction << 22, log2: size.log2() }
+    }
+
+    /// The instruction with an immediate offset, if one reaches.
+    pub fn near(self, offset: i32) -> Option<u32> {
+        if offset & ((1 << self.log2) - 1) == 0 && (0..4096).contains(&(offset >> self.log2)) {
+            return Some(self.bits | 0x3900_0000 | (offset as u32 >> self.log2) << 10);
+        }
+        (-256..256).contains(&offset).then_some(self.bits | 0x3800_0000 | (offset as u32 & 0x1ff) << 12)
     }
 
     /// Of `1 << log2` bytes, up to 16, in a vector register.
@@ -165,7 +173,7 @@ impl Aarch64 {
     }
 
     /// The whole address in one register, as ordered and atomic accesses need it.
-    pub(crate) fn pointer(&mut self, address: Mem) -> u8 {
+    pub(super) fn pointer(&mut self, address: Mem) -> u8 {
         if let Mem { base: Some(base), index: None, offset: 0, .. } = address {
             return base.0;
         }
@@ -173,19 +181,14 @@ impl Aarch64 {
         X16
     }
 
-    pub(crate) fn transfer(&mut self, what: Transfer, register: u8, address: Mem, scratch: u8) {
+    pub(super) fn transfer(&mut self, what: Transfer, register: u8, address: Mem, scratch: u8) {
         let Mem { base, index, scale, offset } = address;
-        let aligned = offset & ((1 << what.log2) - 1) == 0;
-        let scaled = aligned && (0..4096).contains(&(offset >> what.log2));
-        let unscaled = (-256..256).contains(&offset);
+        let near = what.near(offset);
+        if let (Some(base), None, Some(word)) = (base, index, near) {
+            return self.put(word, register, base.0, 0);
+        }
         let indexable = scale == 0 || scale == what.log2;
         let (first, rest) = match (base, index) {
-            (Some(base), None) if scaled => {
-                return self.put(what.bits | 0x3900_0000 | (offset as u32 >> what.log2) << 10, register, base.0, 0);
-            }
-            (Some(base), None) if unscaled => {
-                return self.put(what.bits | 0x3800_0000 | (offset as u32 & 0x1ff) << 12, register, base.0, 0);
-            }
             (Some(base), Some(index)) if offset == 0 && indexable => {
                 return self.put(what.bits | 0x3820_6800 | u32::from(scale != 0) << 12, register, base.0, index.0);
             }
@@ -193,8 +196,8 @@ impl Aarch64 {
             (_, Some(index)) if indexable => {
                 (Mem { index: None, ..address }, Mem::indexed(Reg(scratch), index, scale, 0))
             }
-            (Some(_), Some(_)) if scaled || unscaled => (Mem { offset: 0, ..address }, Mem::at(Reg(scratch), offset)),
-            (None, None) if aligned && (offset & 0xffff) >> what.log2 < 4096 => {
+            (Some(_), Some(_)) if near.is_some() => (Mem { offset: 0, ..address }, Mem::at(Reg(scratch), offset)),
+            (None, None) if what.near(offset & 0xffff).is_some() => {
                 (Mem { offset: offset & !0xffff, ..address }, Mem::at(Reg(scratch), offset & 0xffff))
             }
             _ => (address, Mem::at(Reg(scratch), 0)),
