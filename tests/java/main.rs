@@ -4,6 +4,7 @@ mod arm64;
 mod damage;
 mod harness;
 mod launcher;
+mod loops;
 mod programs;
 mod random;
 mod trouble;

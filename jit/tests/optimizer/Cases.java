@@ -186,3 +186,13 @@ class Lower {
         return x + h + box.value;
     }
 }
+
+class Vectorize {
+    static void adds(int[] a, int[] b, int[] c) {
+        for (int i = 0; i < c.length; i++) c[i] = a[i] + b[i];
+    }
+
+    static void keepsARecurrence(int[] a) {
+        for (int i = 1; i < a.length; i++) a[i] += a[i - 1];
+    }
+}

@@ -73,3 +73,22 @@ fn every_case_compiles_for_both_cpus_from_every_loop_with_any_passes() {
         }
     }
 }
+
+#[test]
+fn an_elementwise_loop_is_sve_code_with_no_ptrue() {
+    let runtime = Fake::new();
+    let compile = |method| {
+        let (request, mut log) = (Request { method, osr_bci: None }, Log::default());
+        let code = compile(&runtime, &Target::sve(32), request, &Options::default(), &mut log).expect("it compiles").code;
+        let words: Vec<_> = code.instructions().as_chunks().0.iter().map(|&word| u32::from_le_bytes(word)).collect();
+        (words, log.loops.remove(0).outcome)
+    };
+    let results: Vec<_> = runtime.cases("Vectorize").map(compile).collect();
+    let has = |mask: u32, bits: u32| results[0].0.iter().any(|word| word & mask == bits);
+    assert!(has(0xfff0_fc00, 0xa540_bc00), "ld1w under p7");
+    assert!(has(0xffe0_fc00, 0x04a0_0000), "add of z.s");
+    assert!(has(0xfff0_fc00, 0xe540_fc00), "st1w under p7");
+    assert!(has(0xffe0_fc10, 0x25a0_1400), "whilelt");
+    assert!(!has(0xff3e_fc10, 0x2518_e000), "ptrue");
+    assert_eq!(results[1].1, "not vectorized: each trip needs what the last one stored");
+}
