@@ -9,7 +9,7 @@ const OPTIMIZED: &[&str] = TIERS[2];
 #[test]
 fn programs_agree_with_hotspot() {
     let Some(vela) = Jvm::arm64(32) else { return };
-    for name in ["Language", "Jni", "Memory", "Foreign"] {
+    for name in ["Language", "Speculation", "Jni", "Memory", "Foreign"] {
         let expected = Jvm::hotspot(&JDKS[0]).run(&build(name, "arm64-oracle", "cc"), &["-Xmx48m"], &[name]);
         let folder = build(name, "arm64-programs", CROSS_CC);
         for options in &TIERS[..3] {

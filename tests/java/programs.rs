@@ -31,6 +31,12 @@ fn language() {
 }
 
 #[test]
+fn speculation() {
+    let others: &[&[&str]] = &[&["-Xbatch"], &["-Xbatch", "-XX:DeoptimizeRandomly=1", "-XX:-UseCompressedOops"]];
+    agrees_with_hotspot("Speculation", &[], &[TIERS, others]);
+}
+
+#[test]
 fn jni() {
     agrees_with_hotspot("Jni", &[], &[TIERS, HEAPS]);
 }

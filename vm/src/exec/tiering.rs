@@ -216,9 +216,12 @@ pub(crate) fn report(method: &Method, tier: Tier, remark: impl std::fmt::Display
     }
 }
 
-/// Lets a method whose optimized code was retired add to its profile before it is compiled again.
-pub(crate) fn profile_again(method: &Method) {
-    grant(method, if vm().options.mode == Mode::Compile { &AT_ONCE } else { &WAITING }, Tier::Optimizer);
+/// Lets a method whose optimized code was retired add to its profile before it is compiled again. The wait doubles
+/// with every other compilation, so that a passing trouble, such as its class being initialized, costs few.
+pub(crate) fn profile_again(method: &Method, compilations: u32) {
+    let first = if vm().options.mode == Mode::Compile { &AT_ONCE } else { &WAITING };
+    let doublings = (compilations.saturating_sub(2) / 2).min(16);
+    grant(method, &Budget { entries: first.entries << doublings, loops: first.loops << doublings }, Tier::Optimizer);
 }
 
 /// Resolves the instructions of a method that has not run, as far as that needs no loading and no Java code.

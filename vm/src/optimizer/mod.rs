@@ -147,7 +147,7 @@ impl Optimized {
         }
         drop(code);
         self.installed.ties.is_retired.store(true, Relaxed);
-        tiering::profile_again(method);
+        tiering::profile_again(method, method.body().optimizer.compilations.load(Relaxed));
         tiering::report(method, Tier::Optimizer, format_args!("retired: {why}"));
     }
 }

@@ -104,6 +104,11 @@ pub(super) fn unary(e: &mut Editor, op: UnaryOp, ty: Type, x: Value) -> Option<V
     let source = e.graph[x].args.first().copied();
     match (op, inner) {
         (Neg, Op::Unary(Neg)) | (Reinterpret, Op::Unary(Reinterpret)) => source,
+        (Reinterpret, Op::Binary(And)) => {
+            let (bits, _) = with_constant(e, x, And).filter(|&(_, mask)| mask as u64 == from.unsigned(-1) >> 1)?;
+            let float = (e.graph[bits].op == Op::Unary(Reinterpret)).then(|| e.graph[bits].args[0])?;
+            Some(e.unary(Abs, ty, float))
+        }
         (ReverseBytes, Op::Unary(ReverseBytes)) => source,
         (Convert, Op::Unary(Convert | ZeroExtend)) if (from, ty) == (Type::I64, Type::I32) => {
             source.filter(|&source| e.graph[source].ty == Type::I32)
