@@ -117,6 +117,7 @@ pub const PASSES: &[Pass] = &[
     Pass::optional("values-after-loops", opt::values::run).needs(Stage::Hoisted),
     Pass::optional("vectorize", vector::run).needs(Stage::Hoisted),
     Pass::optional("strip-mine", opt::strip_mine::run).needs(Stage::Hoisted),
+    Pass::optional("barriers", opt::barriers::run).needs(Stage::Hoisted),
     Pass::optional("selects", opt::selects::run),
     Pass::optional("unroll", opt::unroll::run).needs(Stage::Hoisted),
     Pass::required("lower", lower::run).makes(Stage::Lowered),

@@ -32,7 +32,8 @@ fn language() {
 
 #[test]
 fn speculation() {
-    let others: &[&[&str]] = &[&["-Xbatch"], &["-Xbatch", "-XX:DeoptimizeRandomly=1", "-XX:-UseCompressedOops"]];
+    let others: &[&[&str]] =
+        &[&["-Xbatch", "-Xmn8m", "-XX:+VerifyGC"], &["-Xbatch", "-XX:DeoptimizeRandomly=1", "-XX:-UseCompressedOops"]];
     agrees_with_hotspot("Speculation", &[], &[TIERS, others]);
 }
 

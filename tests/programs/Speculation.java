@@ -164,6 +164,23 @@ public final class Speculation {
         return weak.get();
     }
 
+    static final Object[] OLD = new Object[9000];
+
+    /** Only the barriers of these loops tell a young collection of the string. */
+    static Object storesAreRemembered(int which) {
+        Object[] to = OLD;
+        Object young = new String("young " + which);
+        int count = which == 0 ? 40 : 4400;
+        for (int i = 0; i < count; i++) to[i] = young;
+        young = new String("other " + which);
+        for (int i = count; i > 0; i -= 2) to[9000 - i] = young;
+        if (which == 0) return null;
+        for (int i = 0; i < 300; i++) garbage = new byte[100_000];
+        return Arrays.hashCode(to);
+    }
+
+    static Object garbage;
+
     static Object sameText(int length) {
         String text = "abcdefghijklmnopq".substring(0, length), other = new String(text.toCharArray());
         return text.equals(other) + " " + (text + "x").equals(other + "y") + " " + text.equals(other + "\0");
@@ -181,6 +198,9 @@ public final class Speculation {
         show("extremeLoops", Speculation::extremeLoops, 4, 3, 2, 1);
         show("hoistedChecks", Speculation::hoistedChecks, 1, 2, 3);
         show("stackOverflows", left -> depth(left + 3), -4, 100);
+        System.gc();
+        show("storesAreRemembered", Speculation::storesAreRemembered, 1);
+        show("storesAreRememberedAgain", Speculation::storesAreRemembered, 2);
         show("sameText", Speculation::sameText, 0, 7, 8, 9, 16, 17);
         System.out.println(weakReferenceClears());
     }

@@ -37,6 +37,18 @@ pub struct Linear {
     pub terms: SmallVec<[(Value, i32); 2]>,
 }
 
+impl Linear {
+    /// Computes all but the counter's part, at the end of a block before the loop.
+    pub fn offset(&self, graph: &mut Graph, block: Block) -> Value {
+        let constant = graph.int(self.constant);
+        self.terms.iter().fold(constant, |sum, &(term, factor)| {
+            let factor = graph.int(factor);
+            let product = graph.append(block, Op::Binary(BinaryOp::Mul), Type::I32, &[term, factor]);
+            graph.append(block, Op::Binary(BinaryOp::Add), Type::I32, &[sum, product])
+        })
+    }
+}
+
 impl CountedLoop {
     pub fn of(graph: &Graph, cfg: &Cfg, of: &Loop) -> Option<CountedLoop> {
         CountedLoop::with_any_limit(graph, cfg, of).filter(|counted| cfg.is_invariant(graph, of, counted.limit))

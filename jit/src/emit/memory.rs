@@ -7,7 +7,7 @@ use vela_gc::layout::LENGTH_OFFSET;
 use super::{Emitter, precision};
 use crate::abi::RuntimeCall;
 use crate::ir::{Access, Atomic, Fence, Op, Order, Type};
-use crate::masm::{self, Binary, Cond, Masm, Mem, Operand, Reg};
+use crate::masm::{self, Binary, Cond, Masm, Mem, Operand, Reg, Width};
 use crate::regalloc::{Instruction, Place};
 use crate::snippets;
 
@@ -43,6 +43,7 @@ impl<'a> Emitter<'a> {
             Op::Load(access) => self.load(access, step),
             Op::Store(access) => self.store(access, step, true),
             Op::Initialize(access) => self.store(access, step, false),
+            Op::RangeBarrier => self.range_barrier(args[0].reg(), [args[1].reg(), args[2].reg()], [temps[0], temps[1]]),
             Op::Atomic(kind, access) => self.atomic(kind, access, step),
             Op::Fence(fence) => self.m.fence(match fence {
                 Fence::Acquire => masm::Fence::Acquire,
@@ -126,6 +127,27 @@ impl<'a> Emitter<'a> {
             _ => self.operand(value),
         };
         self.m.store(snippets::size_of(access.ty, barriers.encoding), order(access), to, value);
+    }
+
+    fn range_barrier(&mut self, array: Reg, [first, last]: [Reg; 2], temps: [Reg; 2]) {
+        let (barriers, done) = (self.runtime.barriers(), self.m.label());
+        let slots = |m: &mut dyn Masm| {
+            for (temp, index) in temps.into_iter().zip([first, last]) {
+                m.lea(
+                    Width::W64,
+                    temp,
+                    Mem::indexed(array, index, barriers.encoding.element_shift(), Access::ELEMENTS),
+                );
+            }
+        };
+        self.m.branch64(Cond::Gt, first, last, done);
+        if barriers.acts_before_stores() {
+            slots(self.m);
+            barriers.before_range(&mut snippets::Emit::new(self.m, &temps), temps[0], temps[1]);
+        }
+        slots(self.m);
+        barriers.after_range(&mut snippets::Emit::new(self.m, &temps), temps[0], temps[1]);
+        self.m.bind(done);
     }
 
     fn atomic(&mut self, kind: Atomic, access: Access, step: &Instruction) {

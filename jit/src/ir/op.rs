@@ -222,8 +222,10 @@ pub enum Op {
     Load(Access),
     /// `(base, [index], value)`
     Store(Access),
-    /// The same, to an object allocated since the last safepoint, which needs no barrier. Only lowering makes it.
+    /// The same, with no barrier: since the last safepoint, the object was allocated or had an [`Op::RangeBarrier`].
     Initialize(Access),
+    /// `(array, first, last)`: the barriers for stores to those elements, by `I64` indices; nothing if `first > last`.
+    RangeBarrier,
     /// `(base, index, operands..)`
     Atomic(Atomic, Access),
     Fence(Fence),
@@ -316,7 +318,7 @@ impl Op {
             Op::Poll => Safepoint,
             Op::New { .. } | Op::NewArray { .. } | Op::Lock | Op::Unlock => Throws,
             Op::Call | Op::Runtime(_) | Op::NewMultiArray => Calls,
-            Op::Initialize(_) | Op::VectorLoop(_) | Op::Result(_) => Ordered,
+            Op::Initialize(_) | Op::RangeBarrier | Op::VectorLoop(_) | Op::Result(_) => Ordered,
             Op::Goto | Op::If(_) | Op::Switch(_) | Op::Unwind | Op::Return | Op::Deoptimize(_) | Op::Unreachable => {
                 Terminator
             }

@@ -67,6 +67,7 @@ impl Lowering<'_> {
                 }
             }
             Op::Load(access) => self.graph[value].op = Op::Load(self.address(value, access, 0)),
+            Op::Initialize(access) => self.graph[value].op = Op::Initialize(self.address(value, access, 1)),
             Op::Store(access) => {
                 if !self.store(value, access) {
                     return;

@@ -1,5 +1,6 @@
 //! The passes that do not depend on the target. [`crate::pipeline`] lists them in order.
 
+pub mod barriers;
 pub mod branches;
 pub mod clean;
 pub mod editor;

@@ -113,12 +113,7 @@ impl Preheader<'_> {
     fn check(&mut self, index: &Linear, length: Value, ends: [Value; 2]) {
         // The invariant part may wrap as it does in the loop: only the whole index must agree modulo 2^32.
         let block = self.entry.block;
-        let mut offset = self.graph.int(index.constant);
-        for &(term, factor) in &index.terms {
-            let factor = self.graph.int(factor);
-            let product = self.graph.append(block, Op::Binary(BinaryOp::Mul), Type::I32, &[term, factor]);
-            offset = self.graph.append(block, Op::Binary(BinaryOp::Add), Type::I32, &[offset, product]);
-        }
+        let offset = index.offset(self.graph, block);
         let offset = self.widen(offset);
         let length = self.graph.append(block, Op::Unary(UnaryOp::ZeroExtend), Type::I64, &[length]);
         for end in ends {

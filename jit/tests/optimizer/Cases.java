@@ -155,6 +155,18 @@ class StripMine {
     }
 }
 
+class Barriers {
+    static void marksTheRangeOnce(Object item) {
+        Object[] to = new Object[100];
+        for (int i = 0; i < 100; i++) to[i] = item;
+    }
+
+    static void keepsBarriersAcrossAllocation() {
+        Object[] to = new Object[100];
+        for (int i = 0; i < 100; i++) to[i] = new Box(i);
+    }
+}
+
 class Selects {
     static int choosesWithoutABranch(int a, int b) { int x = a < 0 ? b + 1 : b * a; return x + 2; }
     static int keepsALoadUnderItsBranch(Box box) { int x = box != null ? box.value : 0; return x + 2; }

@@ -1,6 +1,7 @@
 //! A runtime made of the classes of `Cases.java`, in which everything is resolved and nothing has run.
 //!
 //! A method whose name starts with `trapped` has met every trap, and one that starts with `opaque` is never inlined.
+//! Only the class `Barriers` has a profile, in which loops are long.
 
 use std::cell::RefCell;
 use std::path::Path;
@@ -288,8 +289,8 @@ impl Runtime for Fake {
         None
     }
 
-    fn branch_profile(&self, _: MethodId, _: u32) -> Option<[u32; 2]> {
-        None
+    fn branch_profile(&self, method: MethodId, _: u32) -> Option<[u32; 2]> {
+        (declaration(method).0.name() == b"Barriers").then_some([1, 100])
     }
 
     fn switch_profile(&self, _: MethodId, _: u32) -> Option<Vec<u32>> {

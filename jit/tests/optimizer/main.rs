@@ -13,7 +13,7 @@ use vela_jit::target::Target;
 
 use self::fake::Fake;
 
-const CLASSES: [(&str, &str); 10] = [
+const CLASSES: [(&str, &str); 11] = [
     ("Build", "build"),
     ("Values", "values"),
     ("Branches", "branches"),
@@ -21,6 +21,7 @@ const CLASSES: [(&str, &str); 10] = [
     ("Invariants", "invariants"),
     ("RangeChecks", "values-after-loops"),
     ("StripMine", "strip-mine"),
+    ("Barriers", "barriers"),
     ("Selects", "selects"),
     ("Unroll", "unroll"),
     ("Lower", "lower"),
