@@ -4,7 +4,11 @@ use crate::harness::{JDKS, Jvm, TIERS, assert_agrees, build};
 use crate::random;
 
 const CROSS_CC: &str = "aarch64-linux-gnu-gcc";
-const OPTIMIZED: &[&str] = TIERS[2];
+
+/// The options of the three tiers. Under emulation there is no time to optimize the class library too.
+fn tiers(only: &str) -> [Vec<&str>; 3] {
+    [TIERS[0].into(), TIERS[1].into(), [TIERS[2], &[only]].concat()]
+}
 
 #[test]
 fn programs_agree_with_hotspot() {
@@ -12,8 +16,9 @@ fn programs_agree_with_hotspot() {
     for name in ["Language", "Speculation", "Jni", "Memory", "Foreign"] {
         let expected = Jvm::hotspot(&JDKS[0]).run(&build(name, "arm64-oracle", "cc"), &["-Xmx48m"], &[name]);
         let folder = build(name, "arm64-programs", CROSS_CC);
-        for options in &TIERS[..3] {
-            assert_agrees(&vela.run(&folder, &[&["-Xmx48m"], *options].concat(), &[name]), &expected, (name, options));
+        for options in tiers(&format!("-XX:OptimizeOnly={name}")) {
+            let options = [vec!["-Xmx48m"], options].concat();
+            assert_agrees(&vela.run(&folder, &options, &[name]), &expected, (name, &options));
         }
     }
 }
@@ -21,8 +26,9 @@ fn programs_agree_with_hotspot() {
 #[test]
 fn random_programs_agree_with_hotspot() {
     let Some(vela) = Jvm::arm64(32) else { return };
-    let neon = [OPTIMIZED, &["-XX:UseSVE=0"]].concat();
-    random::compare(&vela, "arm64-random", 20, &[TIERS[0], TIERS[1], OPTIMIZED, &neon]);
+    let [interpreted, baseline, sve] = tiers("-XX:OptimizeOnly=::m");
+    let neon = [sve.clone(), vec!["-XX:UseSVE=0"]].concat();
+    random::compare(&vela, "arm64-random", 20, &[&interpreted, &baseline, &sve, &neon]);
 }
 
 #[test]
@@ -37,7 +43,7 @@ fn every_thread_has_the_length_asked_for() {
 fn a_native_method_that_changes_the_length_is_caught() {
     let Some(vela) = Jvm::arm64(64) else { return };
     let folder = build("Sve", "sve-change", CROSS_CC);
-    for options in &TIERS[..3] {
+    for options in &tiers("-XX:OptimizeOnly=Sve") {
         let output = vela.run(&folder, options, &["Sve", "change"]);
         let named =
             ["SVE vector length changed", "change", "Sve", "64", "16"].iter().all(|part| output.stderr.contains(part));
@@ -51,6 +57,10 @@ fn a_vector_loop_is_right_at_every_length() {
     for bytes in [16, 32, 48, 64, 256] {
         let Some(vela) = Jvm::arm64(bytes) else { return };
         let folder = folder.get_or_insert_with(|| build("Sve", "sve-add", CROSS_CC));
-        assert_eq!(vela.run(folder, OPTIMIZED, &["Sve", "add"]).stdout, "72000\n", "{bytes} bytes");
+        assert_eq!(
+            vela.run(folder, &tiers("-XX:OptimizeOnly=Sve")[2], &["Sve", "add"]).stdout,
+            "72000\n",
+            "{bytes} bytes"
+        );
     }
 }
