@@ -184,7 +184,15 @@ pub fn compile(
             &target.java_arguments(runtime.method(request.method).signature.kinds().map(Kind::is_floating)),
         ),
     };
-    let mut unit = Unit { graph: Graph::default(), runtime, target, assumptions: Vec::new(), parameters, notes, loops: Vec::new() };
+    let mut unit = Unit {
+        graph: Graph::default(),
+        runtime,
+        target,
+        assumptions: Vec::new(),
+        parameters,
+        notes,
+        loops: Vec::new(),
+    };
     build::run(&mut unit, request, driver.allows("inline"), options.stress)?;
     driver.finish("build", &mut unit);
     let mut reached = Vec::from_iter(unit.graph.has_loops().then_some(Stage::Loops));

@@ -110,11 +110,8 @@ impl Hoister<'_> {
             }
             _ if op.is_speculable() => {}
             _ if !op.is_repeatable() || self.tested.contains(&args[0]) => return false,
-            (Op::Binary(_), _) => {
-                if !graph[value].ty.is_float() && graph.as_constant(args[1]).is_none_or(|divisor| divisor == 0) {
-                    return false;
-                }
-            }
+            (Op::Binary(_), _) if graph[value].ty.is_float() => {}
+            (Op::Binary(_), _) if graph.as_constant(args[1]).is_none_or(|divisor| divisor == 0) => return false,
             // Which metadata there is depends on tests that `tested` does not follow.
             (Op::Load(_), _) if graph[args[0]].ty != Type::Ref => return false,
             (Op::Select(_), _) => return false,

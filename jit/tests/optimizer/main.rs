@@ -80,7 +80,8 @@ fn an_elementwise_loop_is_sve_code_with_no_ptrue() {
     let runtime = Fake::new();
     let compile = |method| {
         let (request, mut log) = (Request { method, osr_bci: None }, Log::default());
-        let code = compile(&runtime, &Target::sve(32), request, &Options::default(), &mut log).expect("it compiles").code;
+        let code =
+            compile(&runtime, &Target::sve(32), request, &Options::default(), &mut log).expect("it compiles").code;
         let words: Vec<_> = code.instructions().as_chunks().0.iter().map(|&word| u32::from_le_bytes(word)).collect();
         (words, log.loops.remove(0).outcome)
     };

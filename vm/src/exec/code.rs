@@ -33,7 +33,7 @@ pub struct Baseline {
 
 pub enum Owner {
     Baseline(Baseline),
-    Optimized(optimizer::Installed),
+    Optimized(Box<optimizer::Installed>),
 }
 
 /// Compiled code that has frames.

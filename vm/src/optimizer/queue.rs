@@ -149,7 +149,8 @@ fn compile(thread: &'static Thread, method: &'static Method, loop_head: Option<u
     print!("{}", log.text);
     for report in log.loops.iter().filter(|_| vm().options.optimizer.loops) {
         let method = Method::from_id(report.method);
-        let place = method.line(report.bci).map_or_else(|| format!("bci {}", report.bci), |line| format!("line {line}"));
+        let place =
+            method.line(report.bci).map_or_else(|| format!("bci {}", report.bci), |line| format!("line {line}"));
         println!("loop in {method}, {place}: {}", report.outcome);
     }
     let outcome = thread.enter(|t| {
@@ -184,13 +185,13 @@ fn install(t: &Mutator, view: View, method: &'static Method, loop_head: Option<u
         }
     }
     let installed = dependencies::install_if_valid(t, &assumptions, || {
-        let owner = Owner::Optimized(Installed {
+        let owner = Owner::Optimized(Box::new(Installed {
             method,
             tables,
             ties: view.ties(|root| roots.contains(&root)),
             is_abandoned: AtomicBool::new(false),
             exceptions: AtomicU32::new(0),
-        });
+        }));
         let blob = code::install(&code, owner);
         method.body().optimizer.is_refused.store(blob.is_none(), Relaxed);
         blob.map(Optimized::of).inspect(|&code| {
