@@ -111,6 +111,7 @@ impl Pass {
 pub const PASSES: &[Pass] = &[
     Pass::optional("values", opt::values::run),
     Pass::optional("branches", opt::branches::run),
+    Pass::optional("short-loops", opt::short_loops::run).needs(Stage::Loops),
     Pass::optional("escape", opt::escape::run),
     Pass::optional("invariants", opt::invariants::run).needs(Stage::Loops).makes(Stage::Hoisted),
     Pass::optional("range-checks", opt::range_checks::run).needs(Stage::Hoisted),

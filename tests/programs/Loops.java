@@ -172,6 +172,8 @@ public final class Loops {
                 case 6 -> isFloat(type) ? store(type, target) : sum + " = " + sum + pick(" * 31 + ", " * -3 - ") + value + ";";
                 case 7 -> "if (" + element(type, "a") + " == (" + type + ") " + type.charAt(0) + "b[k + 40]) break;";
                 case 8 -> store(type, type.charAt(0) + "c[2 * i]") + store(type, type.charAt(0) + "c[2 * i + 1]");
+                case 9 -> "{ " + type + " t = " + element(type, "a") + "; for (int m = " + pick("0; m < 3; m++", "7; m >= 1; m -= 2")
+                    + ") t += t * m - " + value + "; " + target + " = t; }";
                 default -> store(type, target);
             };
         }

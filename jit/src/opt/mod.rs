@@ -10,6 +10,7 @@ pub mod fold;
 pub mod invariants;
 pub mod range_checks;
 pub mod selects;
+pub mod short_loops;
 pub mod strip_mine;
 pub mod unroll;
 pub mod values;

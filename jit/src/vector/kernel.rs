@@ -2,7 +2,7 @@
 //!
 //! All values of a kernel have the same number of lanes. Those narrower than the widest lie in the low part of a
 //! register, or under SVE in the low part of each wide lane. Nodes are in the order in which they run: loads and
-//! exits come before everything that has an effect, so a step that exits has done nothing.
+//! exits come before everything that has an effect, so a step that exits has done nothing. Counters move last.
 
 use smallvec::SmallVec;
 
@@ -247,6 +247,13 @@ impl Kernel {
     /// Whether a step may be for fewer lanes than there are.
     pub fn allows_partial_steps(&self) -> bool {
         !self.nodes.iter().any(|node| matches!(node.op, Op::Power(_) | Op::LoadPieces(..) | Op::StorePieces(..)))
+    }
+
+    pub fn has_masked_access(&self) -> bool {
+        self.nodes.iter().any(|node| match node.op {
+            Op::Store(..) => self.nodes[node.args[0]].op != Op::Active,
+            op => matches!(op, Op::Gather(_)),
+        })
     }
 
     pub fn results(&self) -> impl Iterator<Item = (usize, &Variable)> {

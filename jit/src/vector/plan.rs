@@ -44,7 +44,8 @@ impl Plan {
         let mut extents = if main.extent == Extent::Vectors(1) { vec![] } else { vec![Extent::Vectors(1)] };
         if kernel.allows_partial_steps() && isa.has_predicates() {
             extents.push(Extent::Masked);
-        } else if kernel.allows_partial_steps() {
+        } else if kernel.allows_partial_steps() && !kernel.has_masked_access() {
+            // A masked access would cost as much for a few lanes as for all.
             let halves = (1..kernel.lanes.ilog2()).rev().map(|log2| Extent::First(1 << log2));
             extents.extend(halves.take((TAIL_BUDGET / kernel.nodes.len()).min(3)));
         }

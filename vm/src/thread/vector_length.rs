@@ -38,7 +38,7 @@ pub(crate) fn choose_target(options: &Options) -> Result<Target, StartError> {
     }
     let allows = |bytes| limit.is_none_or(|limit| limit >= bytes);
     if target.cpu == Cpu::X64 && (options.use_avx.is_some_and(|level| level < 3) || !allows(target.vector_bytes)) {
-        target = Target::AVX2;
+        target = Target { vector_bytes: if allows(Target::AVX2.vector_bytes) { 32 } else { 16 }, ..Target::AVX2 };
     }
     if target.has_sve() {
         match (options.use_sve != Some(0) && allows(NEON_BYTES)).then(|| pin(limit)).flatten() {

@@ -192,6 +192,7 @@ impl Isa {
             Op::Binary(Binary::Shuffle) | Op::Shift(..) | Op::Select => (1.5, 1.0),
             Op::Exit => (2.0, 1.0),
             Op::AddInOrder => (lanes as f32, 3.0 * lanes as f32),
+            Op::Gather(_) if self.set == VectorSet::Avx2 => (4.5 * lanes as f32, 30.0),
             Op::Gather(_) => (2.5 * lanes as f32, 20.0),
             Op::LoadPieces(_, pieces) | Op::StorePieces(_, pieces) => (pieces.count.into(), 8.0),
             // Some cores take a masked store apart, lane by lane.

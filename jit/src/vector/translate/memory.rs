@@ -5,7 +5,7 @@
 use smallvec::{SmallVec, smallvec};
 use vela_classfile::BasicType;
 
-use super::builder::{Built, Mask};
+use super::builder::{Built, Mask, UNSUPPORTED};
 use super::{TOO_NARROW, Translator};
 use crate::ir::{self, Alias, BinaryOp, Block, UnaryOp, Value};
 use crate::masm::Size;
@@ -39,6 +39,11 @@ impl Translator<'_> {
                 bytes_per_trip: stream.step << stream.scale,
             });
         }
+    }
+
+    /// Whether a mask for `lane` has no lanes to spare, whose bits would be arbitrary.
+    fn has_exact_masks(&self, lane: Lane) -> bool {
+        self.b.isa.has_predicates() || lane.bytes() * self.b.kernel.lanes >= 16
     }
 
     fn place(&self, touch: Touch) -> Place {
@@ -108,6 +113,7 @@ impl Translator<'_> {
         let size = sizes[usize::from(stream.scale)];
         match (stream.index, stream.step) {
             (None, _) if stream.scale < 2 => Err("it looks up bytes or shorts by computed indices"),
+            (None, _) if !self.has_exact_masks(lane) => Err(UNSUPPORTED),
             (None, _) => {
                 let (mask, indices) =
                     (self.block_mask(shape.graph[node].block)?, self.value(shape.graph[node].args[1])?);
@@ -194,7 +200,9 @@ impl Translator<'_> {
         let (writes, mut stores) = (self.writes()?, Vec::new());
         for (position, write) in writes.iter().enumerate() {
             let (stream, lane) = (&self.shape.streams[write.touch.stream], write.lane);
-            if write.mask.is_some() && (stream.step != 1 || !self.b.isa.masks_stores(stream.scale, lane)) {
+            let can_mask =
+                stream.step == 1 && self.b.isa.masks_stores(stream.scale, lane) && self.has_exact_masks(lane);
+            if write.mask.is_some() && !can_mask {
                 return Err("the vector instructions cannot mask its conditional store");
             }
             let is_member = |other: &&Write| other.touch.stream == write.touch.stream;
