@@ -168,7 +168,8 @@ impl Scheduler<'_> {
             Op::Active => Home::Prefix(node.lane, trips.min(self.kernel.lanes)),
             // A load that is used once waits for its use, where it may be an operand. No store comes in between.
             Op::Load(place, size)
-                if matches!(extent, Extent::Vectors(_))
+                if self.isa.is_x86()
+                    && matches!(extent, Extent::Vectors(_))
                     && self.kernel.lanes << size.log2() == self.isa.bytes
                     && self.values[copy * self.kernel.nodes.len() + id].uses.len() == 1
                     && !self.kernel.nodes.iter().any(|user| !user.op.has_result() && user.args.contains(&id)) =>

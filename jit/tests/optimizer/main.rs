@@ -86,6 +86,7 @@ fn an_elementwise_loop_is_sve_code_with_no_ptrue() {
         (words, log.loops.remove(0).outcome)
     };
     let results: Vec<_> = runtime.cases("Vectorize").map(compile).collect();
+    assert!(results[0].1.starts_with("vectorized with SVE"), "{}", results[0].1);
     let has = |mask: u32, bits: u32| results[0].0.iter().any(|word| word & mask == bits);
     assert!(has(0xfff0_fc00, 0xa540_bc00), "ld1w under p7");
     assert!(has(0xffe0_fc00, 0x04a0_0000), "add of z.s");
