@@ -60,7 +60,7 @@ impl Jvm {
         let [Some(qemu), Some(root), Some(vela)] = tools else {
             assert!(env::var_os("CI").is_none_or(|ci| ci != "true"), "the AArch64 tools are missing: use scripts/test");
             // Not `eprintln`, which the test runner hides.
-            writeln!(std::io::stderr(), "*** SKIPPED an AArch64 test: use scripts/test").unwrap();
+            _ = writeln!(std::io::stderr(), "*** SKIPPED an AArch64 test: use scripts/test");
             return None;
         };
         let cpu = format!("max,pauth-impdef=on,sve-default-vector-length={bytes}");

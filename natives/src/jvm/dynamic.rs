@@ -33,7 +33,7 @@ unsafe extern "C" fn JVM_LoadLibrary(path: *const c_char, throws: u8) -> *mut c_
                 CStr::from_ptr(path).to_string_lossy(),
                 CStr::from_ptr(libc::dlerror()).to_string_lossy()
             );
-            on_this_thread(|t| drop(t.raise("java/lang/UnsatisfiedLinkError", Some(&message))));
+            on_this_thread(|t| _ = t.raise("java/lang/UnsatisfiedLinkError", Some(&message)));
         }
         library
     }
