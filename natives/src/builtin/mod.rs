@@ -28,6 +28,7 @@ pub fn find(method: &'static Method) -> Option<usize> {
             "jdk/internal/misc/Unsafe"
             | "jdk/internal/misc/ScopedMemoryAccess"
             | "jdk/internal/perf/Perf"
+            | "jdk/internal/vm/vector/VectorSupport"
             | "java/lang/invoke/MethodHandleNatives",
             "registerNatives",
         ) => address!(registered_already),
@@ -40,6 +41,8 @@ pub fn find(method: &'static Method) -> Option<usize> {
         (class, _) if class.starts_with(FOREIGN) || name == "linkToNative" => crate::foreign::find(method, name)?,
         ("jdk/internal/misc/Unsafe", _) => memory::find(name)?,
         ("jdk/internal/misc/ScopedMemoryAccess", "closeScope0") => address!(close_scope),
+        ("jdk/internal/vm/vector/VectorSupport", "getMaxLaneCount") => address!(lane_count),
+        ("jdk/internal/vm/vector/VectorSupport", "getCPUFeatures") => address!(vector_features),
         ("jdk/internal/perf/Perf", "createLong") => address!(create_counter),
         ("jdk/internal/perf/Perf", "createByteArray") => address!(create_bytes),
         ("jdk/internal/perf/Perf", "highResCounter") => address!(system::JVM_NanoTime),
@@ -78,6 +81,15 @@ natives! {
             t.blocking(|| std::thread::sleep(std::time::Duration::from_micros(50)));
         }
         true
+    }
+
+    fn lane_count(_t, _class: Unused, element: &'static vela_vm::Class) -> i32 {
+        element.basic_type().size_shift().map_or(-1, |shift| vela_vm::vm().target.vector_bytes as i32 >> shift)
+    }
+
+    /// Those that Vela needs, and no more: the Vector API has no intrinsics to use others with.
+    fn vector_features(t) -> Local {
+        t.new_string(if cfg!(target_arch = "x86_64") { "avx,avx2" } else { "asimd" })?
     }
 
     /// The library's counters get memory, which no monitoring tool reads.

@@ -135,7 +135,7 @@ pub fn attribute_bytes<'t>(
 }
 
 pub fn generic_signature<'t>(t: &'t Mutator, holder: &Class, attributes: Attributes) -> Throws<Option<Handle<'t>>> {
-    attributes.index(holder.pool(), "Signature").map(|index| t.new_string_utf8(holder.pool().utf8(index))).transpose()
+    attributes.index(holder.pool(), "Signature").map(|index| t.interned(holder.pool().utf8(index))).transpose()
 }
 
 fn type_of(t: &Mutator, holder: &'static Class, descriptor: &[u8]) -> Throws<&'static Class> {

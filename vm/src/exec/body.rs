@@ -21,7 +21,7 @@ pub struct Body {
     pub bytecode: &'static [u8],
     flow: OnceLock<Flow<'static>>,
     /// The slots that hold references, by bci and whether a call is under way.
-    references: Mutex<FxHashMap<(u32, bool), Box<[u32]>>>,
+    references: Mutex<FxHashMap<(u32, bool), Vec<u32>>>,
     pub profile: OnceLock<Profile>,
     /// `None` inside if the code cache had no room.
     pub baseline: OnceLock<Option<&'static Blob>>,

@@ -15,7 +15,9 @@ struct Agreement {
     class: Option<&'static Class>,
 }
 
-static AGREEMENTS: LazyLock<Mutex<FxHashMap<Box<[u8]>, Vec<Agreement>>>> = LazyLock::new(Mutex::default);
+type ByName = FxHashMap<Box<[u8]>, Vec<Agreement>>;
+
+static AGREEMENTS: LazyLock<Mutex<ByName>> = LazyLock::new(Mutex::default);
 
 /// Whether `loader` may give `class` for its name. If so, the loaders that agree with it are now bound to that.
 pub(super) fn admit(loader: &Loader, class: &'static Class) -> bool {
