@@ -188,7 +188,8 @@ const COMPILERS: &[Spec] = options! { c, v;
         c.options.optimizer.threads = Some(number(v)?);
     "PrintLoops" Switch, "print how each hot loop was vectorized, or why it was not" =>
         c.options.optimizer.loops = v == "+";
-    "CITime" Switch, "add the time of each pass to those lines" => c.options.optimizer.times = v == "+";
+    "CITime" Switch, "add the time of each pass to the line of each compilation" =>
+        c.options.optimizer.times = v == "+";
     "-XX:PrintIR=" Joined("TEXT"), "print the IR after each pass, for methods whose Class::name contains TEXT" =>
         c.options.optimizer.dump = Some(v.into());
     "VerifyIR" Switch, "check the IR after each pass, and the register allocation" =>
