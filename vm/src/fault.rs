@@ -32,6 +32,8 @@ pub(crate) fn install() {
     std::panic::set_hook(Box::new(move |panic| {
         print_message(panic);
         print_java_frames(Thread::current().and_then(|thread| thread.frames().next()));
+        // No thread can be allowed to end alone, in a build that would unwind either.
+        std::process::abort();
     }));
 }
 

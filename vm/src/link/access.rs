@@ -6,7 +6,8 @@ use crate::{Class, Mutator, Throws};
 
 /// Whether the library generated the class to implement reflection or serialization, and so exempts it from checks.
 pub(crate) fn is_reflection_accessor(class: &'static Class) -> bool {
-    class.chain().any(|class| class.loader.is_boot() && class.name == "jdk/internal/reflect/MagicAccessorImpl")
+    (class.loader.is_reflective || class.loader.is_boot())
+        && class.chain().any(|class| class.loader.is_boot() && class.name == "jdk/internal/reflect/MagicAccessorImpl")
 }
 
 /// Why code in `from` may not use `class`, if it may not.

@@ -27,6 +27,8 @@ pub struct Loader {
     /// `None` for the boot loader.
     object: Option<Root>,
     is_platform: bool,
+    /// Whether the library made it for one class that implements reflection.
+    pub(crate) is_reflective: bool,
     /// The classes that this loader has defined or initiated, but for arrays and hidden classes.
     classes: RwLock<FxHashMap<Symbol, &'static Class>>,
     /// The packages of its named modules.
@@ -34,7 +36,7 @@ pub struct Loader {
     unnamed: OnceLock<Module>,
 }
 
-static BOOT: LazyLock<Loader> = LazyLock::new(|| Loader::new(Arena::permanent(), None, false));
+static BOOT: LazyLock<Loader> = LazyLock::new(|| Loader::new(Arena::permanent(), None));
 /// The others, by the index in their objects.
 static LOADERS: Mutex<Slab<&'static Loader>> = Mutex::new(Slab::new());
 
@@ -58,15 +60,20 @@ impl Loader {
             let is_platform = is("jdk/internal/loader/ClassLoaders$PlatformClassLoader");
             let is_permanent = is_platform || is("jdk/internal/loader/ClassLoaders$AppClassLoader");
             let arena = if is_permanent { Arena::permanent() } else { Arena::create(t).arena() };
-            let index = loaders.insert(arena.own(Loader::new(arena, Some(arena.key(t, object)), is_platform)));
+            let is_reflective = is("jdk/internal/reflect/DelegatingClassLoader");
+            let index = loaders.insert(arena.own(Loader {
+                is_platform,
+                is_reflective,
+                ..Loader::new(arena, Some(arena.key(t, object)))
+            }));
             object.set(t, offset, index as u32 + 1);
         }
         loaders[object.get::<u32>(t, offset) as usize - 1]
     }
 
-    fn new(arena: &'static Arena, object: Option<Root>, is_platform: bool) -> Loader {
+    fn new(arena: &'static Arena, object: Option<Root>) -> Loader {
         let (classes, packages, unnamed) = Default::default();
-        Loader { arena, object, is_platform, classes, packages, unnamed }
+        Loader { arena, object, is_platform: false, is_reflective: false, classes, packages, unnamed }
     }
 
     /// Every loader, until the next safepoint.
