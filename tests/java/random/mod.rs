@@ -12,7 +12,8 @@ use std::{env, fs};
 use crate::harness::{JDKS, Jvm, TIERS, javac, scratch, source};
 use expression::Type;
 
-const PROGRAMS_PER_LAUNCH: usize = 200;
+/// Few enough for an emulated interpreter to finish within the time limit.
+const PROGRAMS_PER_LAUNCH: usize = 50;
 
 struct Generator {
     state: u64,
