@@ -18,6 +18,15 @@ pub const OBJECT_ALIGNMENT: usize = 8;
 pub const ALIGNED_ARRAY_BYTES: usize = 1024;
 pub const CACHE_LINE: usize = 64;
 
+/// Bits of the class word. A class's metadata is placed so that its address has them. The lowest three are the
+/// collectors'.
+pub mod class {
+    /// An array whose elements are not plain references, though its type says that they are.
+    pub const FLAT: u32 = 8;
+    /// An object without identity.
+    pub const VALUE: u32 = 16;
+}
+
 /// Bits of the state word.
 pub mod state {
     pub const LOCKED: u32 = 1;

@@ -6,7 +6,7 @@ use std::num::NonZeroUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
-use crate::layout::{self, ELEMENTS_OFFSET, LENGTH_OFFSET, STATE_OFFSET};
+use crate::layout::{ELEMENTS_OFFSET, LENGTH_OFFSET, STATE_OFFSET};
 use crate::shape::{Shape, ShapeKind};
 
 /// The address of an object. Any collection makes it stale.
@@ -50,7 +50,7 @@ impl Object {
     /// Makes an array out of freshly allocated memory.
     ///
     /// # Safety
-    /// As for [`Object::initialize`], with the size from [`layout::array_bytes`].
+    /// As for [`Object::initialize`], with the size from [`Shape::array_bytes`].
     #[inline]
     pub unsafe fn initialize_array(address: usize, class: u32, length: u32) -> Object {
         // SAFETY: passed on to the caller.
@@ -75,7 +75,7 @@ impl Object {
         self.word(0).load(Relaxed)
     }
 
-    /// The lock, age and hash bits: see [`layout::state`].
+    /// The lock, age and hash bits: see [`state`](crate::layout::state).
     #[inline]
     pub fn state<'a>(self) -> &'a AtomicU32 {
         self.word(STATE_OFFSET as usize)
@@ -110,8 +110,8 @@ impl Object {
     pub(crate) fn size_as(self, shape: &'static Shape) -> usize {
         match shape.kind() {
             ShapeKind::Instance | ShapeKind::Reference => shape.instance_bytes() as usize,
-            ShapeKind::PrimitiveArray | ShapeKind::ReferenceArray => {
-                layout::array_bytes(self.length() as usize, shape.element_shift())
+            ShapeKind::PrimitiveArray | ShapeKind::ReferenceArray | ShapeKind::FlatArray => {
+                shape.array_bytes(self.length() as usize)
             }
             ShapeKind::Mirror => self.mirror_shape(shape).instance_bytes() as usize,
         }

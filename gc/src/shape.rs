@@ -3,7 +3,7 @@
 use std::mem::offset_of;
 use std::sync::atomic::AtomicBool;
 
-use crate::layout::OBJECT_ALIGNMENT;
+use crate::layout::{self, ELEMENTS_OFFSET, OBJECT_ALIGNMENT};
 
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 #[repr(u8)]
@@ -11,6 +11,8 @@ pub enum ShapeKind {
     Instance,
     PrimitiveArray,
     ReferenceArray,
+    /// An array whose elements are values laid out in place, which may hold references.
+    FlatArray,
     /// A subclass of `java.lang.ref.Reference`.
     Reference,
     /// `java.lang.Class`, whose instances differ in size because they hold static fields.
@@ -34,7 +36,9 @@ pub struct Shape {
     kind: ShapeKind,
     element_shift: u8,
     strength: Option<Strength>,
-    /// An instance's size; for a mirror, the offset of the field that names its own shape.
+    /// Whether a flat array's elements are followed by one bit for each.
+    has_marks: bool,
+    /// An instance's or a flat element's size; for a mirror, the offset of the field that names its own shape.
     bytes: u32,
     references: &'static [u32],
     owner: Option<&'static AtomicBool>,
@@ -49,7 +53,15 @@ impl Shape {
     /// Instances of `bytes` (header included, rounded up here), with references at the given offsets.
     pub const fn instance(bytes: u32, references: &'static [u32]) -> Shape {
         let bytes = bytes.next_multiple_of(OBJECT_ALIGNMENT as u32);
-        Shape { kind: ShapeKind::Instance, element_shift: 0, strength: None, bytes, references, owner: None }
+        Shape {
+            kind: ShapeKind::Instance,
+            element_shift: 0,
+            strength: None,
+            has_marks: false,
+            bytes,
+            references,
+            owner: None,
+        }
     }
 
     pub const fn primitive_array(element_shift: u8) -> Shape {
@@ -59,6 +71,11 @@ impl Shape {
     /// `element_shift` is that of the heap's [`Encoding`](crate::Encoding).
     pub const fn reference_array(element_shift: u8) -> Shape {
         Shape { kind: ShapeKind::ReferenceArray, element_shift, ..Shape::instance(0, &[]) }
+    }
+
+    /// Elements of `bytes` each, with references at the given offsets in each.
+    pub const fn flat_array(bytes: u32, references: &'static [u32], has_marks: bool) -> Shape {
+        Shape { kind: ShapeKind::FlatArray, bytes, has_marks, ..Shape::instance(0, references) }
     }
 
     /// A `java.lang.ref.Reference`. The offsets leave out the referent, but not `discovered` or `next`.
@@ -90,7 +107,23 @@ impl Shape {
 
     #[inline]
     pub const fn is_array(&self) -> bool {
-        matches!(self.kind, ShapeKind::PrimitiveArray | ShapeKind::ReferenceArray)
+        matches!(self.kind, ShapeKind::PrimitiveArray | ShapeKind::ReferenceArray | ShapeKind::FlatArray)
+    }
+
+    /// The size of an element of any kind of array.
+    #[inline]
+    pub const fn element_bytes(&self) -> usize {
+        if matches!(self.kind, ShapeKind::FlatArray) { self.bytes as usize } else { 1 << self.element_shift }
+    }
+
+    /// The size of any kind of array, with its header and padding.
+    #[inline]
+    pub const fn array_bytes(&self, length: usize) -> usize {
+        if !matches!(self.kind, ShapeKind::FlatArray) {
+            return layout::array_bytes(length, self.element_shift);
+        }
+        let marks = if self.has_marks { length.div_ceil(8) } else { 0 };
+        (ELEMENTS_OFFSET as usize + length * self.bytes as usize + marks).next_multiple_of(OBJECT_ALIGNMENT)
     }
 
     #[inline]

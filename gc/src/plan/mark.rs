@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::Collection;
 use super::references::{self, Discovery, Tracer};
-use super::scan::{Slots, fields, load_root, object_at, prefetch, store_root};
+use super::scan::{Slots, fields, flat_slots, load_root, object_at, prefetch, store_root};
 use super::work::{Claims, Pool, Stack, Task, in_parallel};
 use crate::host::Group;
 use crate::layout::OBJECT_ALIGNMENT;
@@ -127,6 +127,9 @@ impl<'a> Marker<'a> {
         }
         if shape.kind() == ShapeKind::ReferenceArray {
             return self.stack.push_slots(slots.elements(object));
+        }
+        if shape.kind() == ShapeKind::FlatArray {
+            return flat_slots(object, shape, 0..usize::MAX).for_each(|slot| self.note(slots.load(slot)));
         }
         fields(object, shape).for_each(|slot| self.note(slots.load(slot)));
         if let Some(strength) = shape.strength() {

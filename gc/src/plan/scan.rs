@@ -76,6 +76,9 @@ impl Slots {
             let elements = self.elements(object);
             return self.each_in(elements.start.max(within.start)..elements.end.min(within.end), visit);
         }
+        if shape.kind() == ShapeKind::FlatArray {
+            return flat_slots(object, shape, within).for_each(visit);
+        }
         let referent = shape.strength().map(|_| self.referent(object.address()));
         fields(object, shape).chain(referent).filter(|slot| within.contains(slot)).for_each(&mut visit);
     }
@@ -86,7 +89,17 @@ impl Slots {
     }
 }
 
-/// The slots of an object's fields, but for a referent. Arrays have none.
+/// The slots of a flat array that lie in `within`.
+pub(super) fn flat_slots(array: Object, shape: &'static Shape, within: Range<usize>) -> impl Iterator<Item = usize> {
+    let (start, bytes, references) = (array.elements(), shape.element_bytes(), shape.references());
+    let length = if references.is_empty() { 0 } else { array.length() as usize };
+    let indices =
+        within.start.saturating_sub(start) / bytes..within.end.saturating_sub(start).div_ceil(bytes).min(length);
+    let slots = indices.flat_map(move |index| references.iter().map(move |&at| start + index * bytes + at as usize));
+    slots.filter(move |slot| within.contains(slot))
+}
+
+/// The slots of an object's fields, but for a referent. The object is not a flat array.
 #[inline(always)]
 pub(super) fn fields(object: Object, shape: &'static Shape) -> impl DoubleEndedIterator<Item = usize> {
     let shape = if shape.kind() == ShapeKind::Mirror { object.mirror_shape(shape) } else { shape };

@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::Collection;
 use super::references::{self, Discovery, Tracer};
-use super::scan::{Slots, fields, object_at, prefetch, update_root};
+use super::scan::{Slots, fields, flat_slots, object_at, prefetch, update_root};
 use super::work::{Claims, Pool, Stack, Task, in_parallel};
 use crate::layout::{placement, state};
 use crate::object::{Object, shape_at};
@@ -322,6 +322,9 @@ impl Evacuator<'_> {
     fn scan(&mut self, object: Object, shape: &'static Shape) {
         if shape.kind() == ShapeKind::ReferenceArray {
             return self.stack.push_slots(self.slots.elements(object));
+        }
+        if shape.kind() == ShapeKind::FlatArray {
+            return flat_slots(object, shape, 0..usize::MAX).for_each(|slot| self.note(slot));
         }
         fields(object, shape).rev().for_each(|slot| self.note(slot));
         if let Some(strength) = shape.strength() {

@@ -1,7 +1,7 @@
 //! Creating objects and arrays.
 
 use vela_classfile::BasicType;
-use vela_gc::{Object, layout};
+use vela_gc::Object;
 
 use super::Primitive;
 use crate::memory::collect;
@@ -56,7 +56,7 @@ impl Mutator {
         if length > MAX_LENGTH {
             throw!(self, OutOfMemoryError, "Requested array size exceeds VM limit");
         }
-        let address = self.allocate(layout::array_bytes(length as usize, class.header.shape.element_shift()))?;
+        let address = self.allocate(class.header.shape.array_bytes(length as usize))?;
         // SAFETY: the memory has the size of such an array.
         Ok(self.born(unsafe { Object::initialize_array(address, class.id().0, length as u32) }))
     }
