@@ -1,7 +1,7 @@
 //! Attributes (JVMS 4.7), read in place when they are asked for.
 
-use crate::ConstantPool;
 use crate::reader::{Parsed, Reader, malformed, records, u16_at};
+use crate::{Constant, ConstantPool};
 
 /// A table of attributes whose lengths are known to add up.
 #[derive(Clone, Copy, Default)]
@@ -117,6 +117,23 @@ impl<'a> Attributes<'a> {
         std::iter::from_fn(
             move || if reader.0.is_empty() { None } else { pool.try_utf8(annotation(&mut reader, 0).ok()?) },
         )
+    }
+
+    /// The value that a run-time visible annotation gives its boolean `element`, if it gives one.
+    pub fn annotated_boolean(self, pool: &ConstantPool, descriptor: &[u8], element: &[u8]) -> Option<bool> {
+        let reader = &mut Reader(self.find(pool, "RuntimeVisibleAnnotations")?.get(2..)?);
+        while pool.try_utf8(Reader(reader.0).u16().ok()?)? != descriptor {
+            annotation(reader, 0).ok()?;
+        }
+        reader.u16().ok()?;
+        for _ in 0..reader.u16().ok()? {
+            if let (true, &[b'Z', high, low, ..]) = (pool.try_utf8(reader.u16().ok()?)? == element, reader.0) {
+                let Constant::Integer(value) = pool.get(u16::from_be_bytes([high, low])) else { return None };
+                return Some(value != 0);
+            }
+            element_value(reader, 0).ok()?;
+        }
+        None
     }
 }
 

@@ -174,6 +174,9 @@ impl<'a> ClassFile<'a> {
 
     fn check_class(&self) -> Parsed<()> {
         self.check_class_flags(self.flags)?;
+        if self.is_value_class() && self.flags & (FINAL | ABSTRACT) == 0 {
+            malformed!("Illegal class modifiers {:#x}: a value class must be final or abstract", self.flags);
+        }
         let name = |index| {
             self.expect(index, &[7])?;
             require(is_binary_name, "class name", self.pool.class_name(index)).map(|()| self.pool.class_name(index))
@@ -200,7 +203,8 @@ impl<'a> ClassFile<'a> {
         } else {
             (flags & 7).count_ones() <= 1 && flags & (FINAL | VOLATILE) != FINAL | VOLATILE
         };
-        if !legal {
+        let is_fixed = flags & STATIC != 0 || field.flags & (FINAL | STRICT_INIT) == FINAL | STRICT_INIT;
+        if !legal || self.is_value_class() && !is_fixed {
             malformed!("Illegal field modifiers {flags:#x}");
         }
         if flags & STATIC != 0
@@ -259,6 +263,7 @@ impl<'a> ClassFile<'a> {
         let modern = |flag| if self.major >= 49 { flag } else { 0 };
         (flags & 7).count_ones() <= 1
             && !(is_constructor && has(STATIC | FINAL | SYNCHRONIZED | NATIVE | ABSTRACT | modern(BRIDGE)))
+            && !(self.is_value_class() && has(SYNCHRONIZED) && !has(STATIC))
             && !(has(ABSTRACT) && has(FINAL | NATIVE | PRIVATE | STATIC | strict | modern(SYNCHRONIZED)))
     }
 
@@ -363,6 +368,11 @@ impl<'a> ClassFile<'a> {
                     self.check_attributes(component.attributes, Place::Component)?;
                 }
                 reader.0 = &[];
+            }
+            (b"LoadableDescriptors", Place::Class, _) if self.knows_values() => {
+                for [descriptor] in records(reader.table(2)?) {
+                    require(is_field_descriptor, "field signature", self.text(descriptor)?)?;
+                }
             }
             (b"MethodParameters", Place::Method, _) => {
                 let count = reader.u8()?;

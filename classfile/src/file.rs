@@ -11,6 +11,7 @@ pub mod access {
     pub const STATIC: u16 = 0x0008;
     pub const FINAL: u16 = 0x0010;
     pub const SUPER: u16 = 0x0020;
+    pub const IDENTITY: u16 = 0x0020;
     pub const SYNCHRONIZED: u16 = 0x0020;
     pub const VOLATILE: u16 = 0x0040;
     pub const BRIDGE: u16 = 0x0040;
@@ -20,6 +21,7 @@ pub mod access {
     pub const INTERFACE: u16 = 0x0200;
     pub const ABSTRACT: u16 = 0x0400;
     pub const STRICT: u16 = 0x0800;
+    pub const STRICT_INIT: u16 = 0x0800;
     pub const SYNTHETIC: u16 = 0x1000;
     pub const ANNOTATION: u16 = 0x2000;
     pub const ENUM: u16 = 0x4000;
@@ -30,6 +32,10 @@ pub mod access {
     pub const OF_FIELD: u16 = 0x50df;
     pub const OF_METHOD: u16 = 0x1dff;
 }
+
+/// The first major version whose preview features include JEP 401's value classes and strict fields.
+const VALUES_VERSION: u16 = 72;
+const PREVIEW: u16 = 65535;
 
 /// A field or method.
 #[derive(Clone, Copy)]
@@ -88,6 +94,21 @@ impl<'a> ClassFile<'a> {
 
     pub fn name(&self) -> &'a [u8] {
         self.pool.class_name(self.this_class)
+    }
+
+    /// Whether the file is in the format of JEP 401.
+    pub fn knows_values(&self) -> bool {
+        self.major >= VALUES_VERSION && self.minor == PREVIEW
+    }
+
+    /// Whether its flags declare a value class, which may be abstract.
+    pub fn is_value_class(&self) -> bool {
+        self.knows_values() && self.flags & (access::IDENTITY | access::INTERFACE) == 0
+    }
+
+    /// The flags that have a meaning on a field of this file.
+    pub fn field_flags(&self, field: &Member) -> u16 {
+        field.flags & (access::OF_FIELD | if self.knows_values() { access::STRICT_INIT } else { 0 })
     }
 
     /// The constant pool indices of the direct superinterfaces.

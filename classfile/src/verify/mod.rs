@@ -76,7 +76,10 @@ pub fn method<'a>(file: &ClassFile<'a>, member: &Member, code: Code, classes: &d
     let this = if this_is_uninitialized { Type::UninitializedThis } else { Type::class(file.name()) };
     let receiver = (member.flags & access::STATIC == 0 && name != b"<clinit>").then_some(this);
     let arguments = receiver.into_iter().chain(parameters.into_iter().filter_map(Type::descriptor));
-    let entry = Frame { locals: arguments.flat_map(Type::slots).collect(), stack: Vec::new(), this_is_uninitialized };
+    let unset = (0..file.fields.len() as u16).take_while(|_| is_constructor && file.knows_values());
+    let unset = unset.filter(|&field| method.is_strict(field)).collect();
+    let entry =
+        Frame { locals: arguments.flat_map(Type::slots).collect(), stack: Vec::new(), this_is_uninitialized, unset };
 
     let verdict = method.check_structure().and_then(|()| match file.major {
         ..TYPE_CHECKED_VERSION => method.infer(entry),
@@ -98,6 +101,19 @@ pub fn method<'a>(file: &ClassFile<'a>, member: &Member, code: Code, classes: &d
 impl<'a> Method<'a, '_> {
     fn is_start(&self, bci: u32) -> bool {
         self.starts.get(bci as usize) == Some(&true)
+    }
+
+    /// The place of a field among those of the file.
+    fn own_field(&self, name: &[u8], descriptor: &[u8]) -> Option<u16> {
+        let pool = &self.file.pool;
+        let is_same = |own: &Member| pool.utf8(own.name) == name && pool.utf8(own.descriptor) == descriptor;
+        self.file.fields.iter().position(is_same).map(|place| place as u16)
+    }
+
+    /// Whether it is an instance field that must be set before the superclass's constructor is called.
+    fn is_strict(&self, field: u16) -> bool {
+        let flags = self.file.field_flags(&self.file.fields[usize::from(field)]);
+        flags & (access::STRICT_INIT | access::STATIC) == access::STRICT_INIT
     }
 
     /// The checks that need no types, which hold for unreachable code too.
@@ -177,6 +193,7 @@ impl<'a> Method<'a, '_> {
                 }
                 frame.locals.clone_from(&declared.locals);
                 frame.stack.clone_from(&declared.stack);
+                frame.unset.clone_from(&declared.unset);
                 (frame.this_is_uninitialized, locals_changed) = (declared.this_is_uninitialized, true);
             } else if !reachable {
                 reject!("Expecting a stack map frame");

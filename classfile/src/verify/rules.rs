@@ -4,7 +4,7 @@ use super::types::{Frame, Named, Type};
 use super::{Checked, Method, reject};
 use crate::bytecode::{Instruction, InvokeKind, decode};
 use crate::flow::{self, constant_kind};
-use crate::{BasicType, Constant, Kind, Signature, field_types};
+use crate::{BasicType, Constant, Kind, Signature, access, field_types};
 
 impl<'a> Method<'a, '_> {
     /// The static constraints. After them, the pool's accessors are safe for the instruction's index.
@@ -262,16 +262,19 @@ impl<'a> Method<'a, '_> {
         if !is_load {
             self.pop(frame, value)?;
         }
-        let is_own = || {
-            let same = |own: &crate::Member| {
-                pool.utf8(own.name) == field.name && pool.utf8(own.descriptor) == field.descriptor
-            };
-            class == self.file.name() && self.file.fields.iter().any(same)
-        };
+        let own = || self.own_field(field.name, field.descriptor).filter(|_| class == self.file.name());
+        let is_fixed = |own: u16| self.is_strict(own) && self.file.fields[usize::from(own)].flags & access::FINAL != 0;
         match instruction {
             Instruction::PutStatic(_) => {}
             // A constructor may set its own class's fields before it calls another.
-            _ if !is_load && frame.stack.last() == Some(&Type::UninitializedThis) && is_own() => _ = frame.stack.pop(),
+            _ if !is_load && frame.stack.last() == Some(&Type::UninitializedThis) && own().is_some() => {
+                let own = own();
+                frame.unset.retain(|&unset| Some(unset) != own);
+                frame.stack.pop();
+            }
+            _ if !is_load && self.file.knows_values() && own().is_some_and(is_fixed) => {
+                reject!("Illegal use of putfield on a strict field")
+            }
             _ => self.check_protected(self.pop(frame, Type::class(class))?, index)?,
         }
         Ok(is_load.then_some(value))
@@ -331,6 +334,9 @@ impl<'a> Method<'a, '_> {
         let is_super = || self.file.super_class != 0 && class == pool.class_name(self.file.super_class);
         let initialized = match receiver {
             Type::UninitializedThis if class == self.file.name() || is_super() => {
+                if !std::mem::take(&mut frame.unset).is_empty() && class != self.file.name() {
+                    reject!("All strict final fields must be initialized before super()");
+                }
                 frame.this_is_uninitialized = false;
                 Type::class(self.file.name())
             }

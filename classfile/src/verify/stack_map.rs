@@ -6,14 +6,22 @@ use crate::bytecode::op;
 use crate::reader::malformed;
 use crate::{Constant, Reader};
 
+/// The kind of frame that lists unset strict fields, and wraps a frame of another kind.
+const EARLY_LARVAL: u8 = 246;
+
 impl<'a> Method<'a, '_> {
     /// Each frame with its bci, in ascending order. `entry` is the method's first frame.
     pub(super) fn stack_map(&self, entry: &Frame<'a>) -> Checked<Vec<(u32, Frame<'a>)>> {
         let Some(body) = self.code.attributes.find(&self.file.pool, "StackMapTable") else { return Ok(Vec::new()) };
         let reader = &mut Reader(body);
         let (mut frames, mut locals, mut next, mut slots) = (Vec::new(), entry.locals.clone(), 0, 0);
+        let mut unset = entry.unset.clone();
         for _ in 0..reader.u16()? {
-            let kind = reader.u8()?;
+            let mut kind = reader.u8()?;
+            let is_early_larval = kind == EARLY_LARVAL && self.file.knows_values();
+            if is_early_larval {
+                (unset, kind) = (self.read_unset_fields(reader)?, reader.u8()?);
+            }
             let delta = match kind {
                 ..128 => u16::from(kind % 64),
                 128..247 => malformed!("reserved frame type {kind}"),
@@ -42,7 +50,7 @@ impl<'a> Method<'a, '_> {
                 _ => {}
             }
             let bci = next + u32::from(delta);
-            slots += locals.len() + stack.len();
+            slots += locals.len() + stack.len() + unset.len();
             if !self.is_start(bci) {
                 reject!("StackMapTable error: bad offset {bci}");
             }
@@ -53,13 +61,31 @@ impl<'a> Method<'a, '_> {
                 malformed!("the frame at {bci} is too large");
             }
             let this_is_uninitialized = locals.contains(&Type::UninitializedThis);
-            frames.push((bci, Frame { locals: locals.clone(), stack, this_is_uninitialized }));
+            if !this_is_uninitialized && !std::mem::take(&mut unset).is_empty() && is_early_larval {
+                reject!("StackMapTable error: unset fields at {bci}, where this is initialized");
+            }
+            frames.push((bci, Frame { locals: locals.clone(), stack, this_is_uninitialized, unset: unset.clone() }));
             next = bci + 1;
         }
         if !reader.0.is_empty() {
             malformed!("wrong attribute size");
         }
         Ok(frames)
+    }
+
+    fn read_unset_fields(&self, reader: &mut Reader) -> Checked<Vec<u16>> {
+        let (pool, mut unset) = (&self.file.pool, Vec::new());
+        for _ in 0..reader.u16()? {
+            let Constant::NameAndType { name, descriptor } = pool.get(reader.u16()?) else {
+                malformed!("bad index of an unset field")
+            };
+            match self.own_field(pool.utf8(name), pool.utf8(descriptor)) {
+                Some(field) if self.is_strict(field) => unset.push(field),
+                _ => reject!("StackMapTable error: an unset field is not a strict field of this class"),
+            }
+        }
+        unset.sort_unstable();
+        Ok(unset)
     }
 
     fn read_types(&self, reader: &mut Reader, count: u16, into: &mut Vec<Type<'a>>) -> Checked<()> {

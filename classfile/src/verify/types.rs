@@ -156,6 +156,8 @@ pub(super) struct Frame<'a> {
     pub stack: Vec<Type<'a>>,
     /// Whether a constructor has yet to call another.
     pub this_is_uninitialized: bool,
+    /// The strict fields that a constructor may have yet to set, by their places among the file's fields.
+    pub unset: Vec<u16>,
 }
 
 impl<'a> Frame<'a> {
@@ -167,6 +169,9 @@ impl<'a> Frame<'a> {
     pub fn check_assignable(&self, stack: &[Type<'a>], target: &Frame<'a>, classes: &dyn Hierarchy<'a>) -> Checked<()> {
         if stack.len() != target.stack.len() || self.this_is_uninitialized && !target.this_is_uninitialized {
             reject!("Inconsistent stackmap frames");
+        }
+        if !self.unset.iter().all(|field| target.unset.binary_search(field).is_ok()) {
+            reject!("Inconsistent stackmap frames: a strict field may be unset");
         }
         let locals = target.locals.iter().enumerate().map(|(index, &to)| (self.local(index), to));
         for (from, to) in locals.chain(stack.iter().copied().zip(target.stack.iter().copied())) {
