@@ -8,6 +8,7 @@ use vela_classfile::Kind;
 use crate::abi::MethodId;
 use crate::compiled::{Bailout, Compiled};
 use crate::ir::{Graph, verify};
+use crate::machine::Machine;
 use crate::runtime::{Assumption, Runtime};
 use crate::target::Target;
 use crate::{build, emit, lower, opt, regalloc, vector};
@@ -30,6 +31,8 @@ pub struct Options {
     /// Optional passes to leave out.
     pub disabled: Vec<String>,
     pub stress: Option<Stress>,
+    /// The processor to tune for, if not the typical one of the target.
+    pub machine: Option<&'static Machine>,
 }
 
 /// Deoptimization at random places.
@@ -53,6 +56,7 @@ pub struct Unit<'a> {
     pub graph: Graph,
     pub runtime: &'a dyn Runtime,
     pub target: &'a Target,
+    pub machine: &'static Machine,
     pub assumptions: Vec<Assumption>,
     /// Where the code finds each parameter.
     pub(crate) parameters: Vec<regalloc::Place>,
@@ -189,6 +193,7 @@ pub fn compile(
         graph: Graph::default(),
         runtime,
         target,
+        machine: options.machine.unwrap_or_else(|| Machine::typical(target)),
         assumptions: Vec::new(),
         parameters,
         notes,

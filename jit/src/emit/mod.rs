@@ -80,10 +80,12 @@ pub fn run(unit: &Unit, request: Request, allocation: &Allocation) -> (Code, Tab
     for (index, &block) in layout.order.iter().enumerate() {
         if layout.is_loop_top[block] {
             emitter.m.align(32);
+            emitter.m.buffer().remark("loop");
         }
         emitter.block(block, &allocation.steps[block], layout.order.get(index + 1).copied());
     }
     let end = emitter.m.here();
+    emitter.m.buffer().remark("slow paths");
     emitter.slow_paths();
     if let Some(overflow) = overflow {
         emitter.m.bind(overflow);
@@ -262,9 +264,13 @@ impl<'a> Emitter<'a> {
             }
             Op::Poll => self.with_slow_path(RuntimeCall::Poll, &[], step, snippets::poll),
             Op::Call | Op::Runtime(_) | Op::NewMultiArray | Op::Leaf(_) => self.call(step),
-            Op::Unary(_) | Op::Binary(_) | Op::Fma | Op::AddShifted(_) | Op::Compare(_) | Op::Select(_) => {
-                self.scalar(step)
-            }
+            Op::Unary(_)
+            | Op::Binary(_)
+            | Op::Fma
+            | Op::AddShifted(_)
+            | Op::SubShifted(_)
+            | Op::Compare(_)
+            | Op::Select(_) => self.scalar(step),
             _ => self.access(step),
         }
     }

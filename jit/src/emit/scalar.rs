@@ -112,8 +112,9 @@ impl Emitter<'_> {
                 self.m.binary(integer_binary(op), width(ty), to.reg(), args[0].reg(), self.operand(args[1]))
             }
             Op::Fma => self.m.fma(precision(ty), to.freg(), args[0].freg(), args[1].freg(), args[2].freg()),
-            Op::AddShifted(shift) => {
-                self.m.shifted(Binary::Add, width(ty), to.reg(), args[0].reg(), args[1].reg(), shift)
+            Op::AddShifted(shift) | Op::SubShifted(shift) => {
+                let op = if node.op == Op::AddShifted(shift) { Binary::Add } else { Binary::Sub };
+                self.m.shifted(op, width(ty), to.reg(), args[0].reg(), args[1].reg(), shift)
             }
             Op::Compare(unordered) if from.is_float() => {
                 self.m.fcompare(precision(from), to.reg(), args[0].freg(), args[1].freg(), unordered.into());

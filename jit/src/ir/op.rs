@@ -204,8 +204,9 @@ pub enum Op {
     Binary(BinaryOp),
     /// `(a, b, c)`: `a * b + c`, rounded once.
     Fma,
-    /// `(a, b)`: `a + (b << shift)`. Only lowering makes it.
+    /// `(a, b)`: `a + (b << shift)`. Only lowering makes it and the next.
     AddShifted(u8),
+    SubShifted(u8),
     /// `(a, b)`: -1, 0 or 1; the given one if either is NaN.
     Compare(i8),
     /// `(a, b, if true, if false)`
@@ -307,7 +308,9 @@ impl Op {
             Op::Const(_) | Op::Object(_) | Op::Virtual => Constant,
             Op::Binary(BinaryOp::Div | BinaryOp::Rem) => Checked,
             Op::Select(cond) if cond.is_subtype_test() => Checked,
-            Op::Unary(_) | Op::Binary(_) | Op::Fma | Op::AddShifted(_) | Op::Compare(_) => Speculable,
+            Op::Unary(_) | Op::Binary(_) | Op::Fma | Op::AddShifted(_) | Op::SubShifted(_) | Op::Compare(_) => {
+                Speculable
+            }
             Op::Select(_) => Speculable,
             Op::ClassOf | Op::Length | Op::InterfaceTable(_) => Checked,
             Op::Load(access) if access.is_plain() => Checked,

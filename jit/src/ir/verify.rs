@@ -108,7 +108,7 @@ impl Verifier<'_> {
         let types: Vec<Type> = node.args.iter().map(|&arg| self.graph[arg].ty).collect();
         let ty = node.ty;
         match node.op {
-            Op::Phi | Op::Fma | Op::AddShifted(_) => types.iter().all(|&arg| arg == ty),
+            Op::Phi | Op::Fma | Op::AddShifted(_) | Op::SubShifted(_) => types.iter().all(|&arg| arg == ty),
             Op::Binary(op) if op.is_shift() => ty.is_integer() && types == [ty, Type::I32],
             Op::Binary(_) => types == [ty, ty],
             Op::Unary(_) => types.len() == 1 && types[0] != Type::Ref,

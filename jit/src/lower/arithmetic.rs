@@ -1,5 +1,5 @@
-//! Multiplication and division by constants (Granlund and Montgomery, "Division by invariant integers using
-//! multiplication"), and shifted additions.
+//! Division by constants (Granlund and Montgomery, "Division by invariant integers using multiplication"), and shifted
+//! additions.
 
 use super::Lowering;
 use crate::ir::BinaryOp::{self, *};
@@ -17,11 +17,11 @@ pub fn reciprocal(divisor: u64, bits: u32) -> (u64, u32) {
 }
 
 impl Lowering<'_> {
-    fn binary(&mut self, op: BinaryOp, a: Value, b: Value) -> Value {
+    pub(super) fn binary(&mut self, op: BinaryOp, a: Value, b: Value) -> Value {
         self.graph.append(self.block, Op::Binary(op), self.graph[a].ty, &[a, b])
     }
 
-    fn with_constant(&mut self, op: BinaryOp, a: Value, k: i64) -> Value {
+    pub(super) fn with_constant(&mut self, op: BinaryOp, a: Value, k: i64) -> Value {
         if op.is_shift() && k == 0 {
             return a;
         }
@@ -29,53 +29,33 @@ impl Lowering<'_> {
         self.binary(op, a, k)
     }
 
-    fn unary(&mut self, op: UnaryOp, ty: Type, a: Value) -> Value {
+    pub(super) fn unary(&mut self, op: UnaryOp, ty: Type, a: Value) -> Value {
         self.graph.append(self.block, Op::Unary(op), ty, &[a])
-    }
-
-    fn add_shifted(&mut self, a: Value, b: Value, shift: u32) -> Value {
-        self.graph.append(self.block, Op::AddShifted(shift as u8), self.graph[a].ty, &[a, b])
     }
 
     pub(super) fn arithmetic(&mut self, op: BinaryOp, value: Value) -> Option<Value> {
         let (x, y) = (self.graph[value].args[0], self.graph[value].args[1]);
         match (op, self.graph.as_constant(y)) {
-            (Mul, Some(k)) => self.multiply(x, k),
+            (Mul, Some(k)) => self.multiply(value, x, k),
             (Div, Some(k)) if k.unsigned_abs() > 1 => Some(self.divide(x, k)),
             (Rem, Some(k)) if k.unsigned_abs() > 1 => {
                 let k = self.graph[x].ty.normalize(k.wrapping_abs());
                 let quotient = self.divide(x, k);
-                let product = self.multiply(quotient, k).unwrap_or_else(|| self.with_constant(Mul, quotient, k));
+                let product = self.multiply(value, quotient, k).unwrap_or_else(|| self.with_constant(Mul, quotient, k));
                 Some(self.binary(Sub, x, product))
             }
-            (Add, None) => {
+            (Add | Sub, None) if op == Add || self.machine.has_shifted_subtraction() => {
+                let quick = 1..=i64::from(self.machine.quick_shift);
                 let shifted = |other, term| {
                     let (base, count) = self.sole(term, Shl)?;
-                    Some((other, base, self.graph.as_constant(count).filter(|count| (1..=3).contains(count))?))
+                    Some((other, base, self.graph.as_constant(count).filter(|count| quick.contains(count))? as u8))
                 };
-                let (a, b, shift) = shifted(x, y).or_else(|| shifted(y, x))?;
-                Some(self.add_shifted(a, b, shift as u32))
+                let (a, b, shift) = shifted(x, y).or_else(|| shifted(y, x).filter(|_| op == Add))?;
+                let op = if op == Add { Op::AddShifted(shift) } else { Op::SubShifted(shift) };
+                Some(self.graph.append(self.block, op, self.graph[a].ty, &[a, b]))
             }
             _ => None,
         }
-    }
-
-    /// A product that takes at most two quick operations.
-    fn multiply(&mut self, x: Value, k: i64) -> Option<Value> {
-        let k = u64::try_from(k).ok().filter(|&k| k > 0)?;
-        let (odd, shift) = (k >> k.trailing_zeros(), k.trailing_zeros());
-        let (op, power) = match odd {
-            1 => return Some(self.with_constant(Shl, x, shift.into())),
-            3 | 5 | 9 => {
-                let product = self.add_shifted(x, x, odd.ilog2());
-                return Some(self.with_constant(Shl, product, shift.into()));
-            }
-            _ if (k - 1).is_power_of_two() => (Add, k - 1),
-            _ if (k + 1).is_power_of_two() => (Sub, k + 1),
-            _ => return None,
-        };
-        let shifted = self.with_constant(Shl, x, power.ilog2().into());
-        Some(self.binary(op, shifted, x))
     }
 
     fn divide(&mut self, x: Value, k: i64) -> Value {

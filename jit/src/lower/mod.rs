@@ -1,6 +1,7 @@
 //! Rewrites the graph into what is cheapest to emit on either CPU, and splits critical edges for the register allocator.
 
 mod arithmetic;
+mod multiply;
 mod needs;
 
 pub use self::arithmetic::reciprocal;
@@ -10,6 +11,7 @@ use smallvec::SmallVec;
 
 use crate::analysis::reverse_postorder;
 use crate::ir::{Access, Args, BinaryOp, Block, Cond, Graph, Op, Order, Table, Type, Value};
+use crate::machine::Machine;
 use crate::opt::branches::count_uses;
 use crate::opt::clean;
 use crate::pipeline::Unit;
@@ -18,6 +20,7 @@ const MOST_INDICES: usize = 32;
 
 struct Lowering<'a> {
     graph: &'a mut Graph,
+    machine: &'static Machine,
     block: Block,
     uses: Table<Value, u32>,
     /// The ints that this block has used as indices, which are therefore not negative.
@@ -32,8 +35,15 @@ pub fn run(unit: &mut Unit) {
     let graph = &mut unit.graph;
     let order = reverse_postorder(graph);
     let uses = count_uses(graph, &order);
-    let mut pass =
-        Lowering { graph, block: Block::NONE, uses, indices: SmallVec::new(), young: SmallVec::new(), written: None };
+    let mut pass = Lowering {
+        graph,
+        machine: unit.machine,
+        block: Block::NONE,
+        uses,
+        indices: SmallVec::new(),
+        young: SmallVec::new(),
+        written: None,
+    };
     for &block in &order {
         (pass.block, pass.written) = (block, None);
         pass.young.clear();

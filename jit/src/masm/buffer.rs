@@ -51,6 +51,7 @@ pub struct Buffer {
     patches: Vec<(Place, Patch, Label)>,
     external: Vec<Place>,
     data: Vec<(Label, Data)>,
+    remarks: Vec<(Place, &'static str)>,
 }
 
 /// Finished code, which runs wherever [`Code::copy_to`] puts it.
@@ -62,6 +63,7 @@ pub struct Code {
     /// 32-bit fields to which the base is added, and from which it is subtracted.
     internal: Vec<u32>,
     external: Vec<u32>,
+    remarks: Vec<(u32, &'static str)>,
 }
 
 impl Code {
@@ -80,6 +82,11 @@ impl Code {
     /// The instructions, without the constants that follow them, as if placed at address 0.
     pub fn instructions(&self) -> &[u8] {
         &self.bytes[..self.instruction_bytes as usize]
+    }
+
+    /// The instructions as text.
+    pub fn listing(&self, cpu: Cpu) -> String {
+        crate::disassembly::listing(cpu, self.instructions(), &self.remarks)
     }
 
     /// Writes the code as it must be to run at `base`, which is below 2 GB and a multiple of [`Code::ALIGNMENT`].
@@ -105,7 +112,16 @@ fn fits(value: i64, bits: u8) -> bool {
 
 impl Buffer {
     pub fn new(cpu: Cpu) -> Buffer {
-        Buffer { cpu, bytes: Vec::new(), labels: vec![], gaps: vec![], patches: vec![], external: vec![], data: vec![] }
+        Buffer {
+            cpu,
+            bytes: Vec::new(),
+            labels: vec![],
+            gaps: vec![],
+            patches: vec![],
+            external: vec![],
+            data: vec![],
+            remarks: vec![],
+        }
     }
 
     fn place(&self) -> Place {
@@ -125,6 +141,11 @@ impl Buffer {
     pub fn align(&mut self, bytes: u32) {
         debug_assert!(bytes.is_power_of_two() && bytes <= Code::ALIGNMENT);
         self.gap(Gap::Align(bytes));
+    }
+
+    /// Notes something for a listing to show here.
+    pub fn remark(&mut self, text: &'static str) {
+        self.remarks.push((self.place(), text));
     }
 
     /// Places bytes after the instructions, aligned to their size as far as that is possible.
@@ -243,6 +264,7 @@ impl Buffer {
         let offset = |place: Place| place.byte + before[place.gaps as usize];
         let mut code = Code { instruction_bytes: offset(end), ..Code::default() };
         code.labels = self.labels.iter().map(|&place| offset(place)).collect();
+        code.remarks = self.remarks.iter().map(|&(place, text)| (offset(place), text)).collect();
         code.bytes.reserve_exact(offset(self.place()) as usize);
         let mut copied = 0;
         for (i, &(byte, gap)) in self.gaps.iter().enumerate() {

@@ -186,7 +186,7 @@ class Unroll {
 class Lower {
     static int dividesByMultiplying(int x) { return x / 10; }
     static long takesARemainderByShifting(long x) { return x % 8; }
-    static int multipliesByAdding(int x) { return x * 40; }
+    static int multipliesByAdding(int x) { return x * 9; }
     static int foldsAnIndexIntoTheAddress(int[] a, int i) { return a[i - 1] + a[2]; }
     static Box initializesWithoutABarrier(Box next) { Box box = new Box(0); box.next = next; return box; }
 

@@ -6,6 +6,7 @@
 mod deoptimize;
 mod dependencies;
 mod leaves;
+mod listing;
 mod queue;
 mod reclaim;
 mod settings;

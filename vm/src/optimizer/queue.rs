@@ -10,7 +10,7 @@ use vela_jit::pipeline::{self, Log, Options, Request, Stress};
 use vela_jit::runtime::Assumption;
 
 use super::view::View;
-use super::{Installed, Optimized, dependencies, reclaim};
+use super::{Installed, Optimized, dependencies, listing, reclaim};
 use crate::exec::code::{self, Owner};
 use crate::exec::tiering;
 use crate::memory::arena::{Arena, Pin};
@@ -127,6 +127,7 @@ fn options(method: &Method, number: usize) -> Option<Options> {
         verify: settings.verify || cfg!(debug_assertions),
         dump: settings.dump.as_ref().is_some_and(|part| method.to_string().contains(part)),
         pass_limit: settings.pass_limit.filter(|_| limit.is_none_or(|limit| number == limit)),
+        machine: Some(listing::machine()),
         disabled: settings.disabled.clone(),
         stress: settings
             .random_deoptimization
@@ -146,13 +147,7 @@ fn compile(thread: &'static Thread, method: &'static Method, loop_head: Option<u
         true => pipeline::compile(&view, &vm().target, request, &options, &mut log),
         false => Err(Bailout("compiled too often")),
     };
-    print!("{}", log.text);
-    for report in log.loops.iter().filter(|_| vm().options.optimizer.loops) {
-        let method = Method::from_id(report.method);
-        let place =
-            method.line(report.bci).map_or_else(|| format!("bci {}", report.bci), |line| format!("line {line}"));
-        println!("loop in {method}, {place}: {}", report.outcome);
-    }
+    listing::print(&view, request, &options, &log, result.as_ref().ok());
     let outcome = thread.enter(|t| {
         let handles = t.state.handles_top.get();
         let outcome = match result {

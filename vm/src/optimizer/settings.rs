@@ -1,5 +1,6 @@
 //! The optimizer's diagnostic options.
 
+use vela_jit::machine::Machine;
 use vela_jit::pipeline;
 
 #[derive(Clone, Debug, Default)]
@@ -23,6 +24,10 @@ pub struct Settings {
     pub times: bool,
     /// Print what became of each innermost loop.
     pub loops: bool,
+    /// Print the code of each compilation.
+    pub assembly: bool,
+    /// The processor to tune for, if not this one.
+    pub machine: Option<&'static Machine>,
     pub threads: Option<usize>,
 }
 

@@ -1,6 +1,7 @@
 //! Every option, once. Parsing, `--help` and `docs/options.md` all read this table.
 
 use vela_gc::Collector;
+use vela_jit::machine::Machine;
 
 use super::command::{Action, Command, Main, Outcome, number, paths, size};
 use super::{Mode, Tier, Verify};
@@ -188,6 +189,9 @@ const COMPILERS: &[Spec] = options! { c, v;
         c.options.optimizer.threads = Some(number(v)?);
     "PrintLoops" Switch, "print how each hot loop was vectorized, or why it was not" =>
         c.options.optimizer.loops = v == "+";
+    "PrintAssembly" Switch, "print the instructions of each optimized method" => c.options.optimizer.assembly = v == "+";
+    "-XX:CPUModel=" Joined("NAME"), "tune for that processor; if its code cannot run here, only print its loops and assembly" =>
+        c.options.optimizer.machine = Some(Machine::named(v).ok_or("a processor, as listed in docs/vectors.md")?);
     "CITime" Switch, "add the time of each pass to the line of each compilation" =>
         c.options.optimizer.times = v == "+";
     "-XX:PrintIR=" Joined("TEXT"), "print the IR after each pass, for methods whose Class::name contains TEXT" =>

@@ -36,23 +36,30 @@ pub(crate) fn choose_target(options: &Options) -> Result<Target, StartError> {
     if let Some(size) = limit.filter(|size| *size != 0 && !size.is_power_of_two()) {
         return Err(StartError::Option(format!("MaxVectorSize must be a power of two, not {size}")));
     }
-    let allows = |bytes| limit.is_none_or(|limit| limit >= bytes);
-    if target.cpu == Cpu::X64 && (options.use_avx.is_some_and(|level| level < 3) || !allows(target.vector_bytes)) {
-        target = Target { vector_bytes: if allows(Target::AVX2.vector_bytes) { 32 } else { 16 }, ..Target::AVX2 };
-    }
     if target.has_sve() {
-        match (options.use_sve != Some(0) && allows(NEON_BYTES)).then(|| pin(limit)).flatten() {
+        match (options.use_sve != Some(0) && limit.is_none_or(|limit| limit >= NEON_BYTES))
+            .then(|| pin(limit))
+            .flatten()
+        {
             Some(length) => target.vector_bytes = length,
             None => target.vectors = VectorSet::Neon,
         }
-        if options.use_sve == Some(1) && target.has_sve() {
-            target.vectors = VectorSet::Sve;
+    }
+    Ok(limit_target(target, options))
+}
+
+/// A target without the vectors that the options rule out.
+pub(crate) fn limit_target(mut target: Target, options: &Options) -> Target {
+    let longest = options.max_vector_size.unwrap_or(u32::MAX);
+    target = match target.cpu {
+        Cpu::X64 if options.use_avx.is_some_and(|level| level < 3) || longest < target.vector_bytes => Target::AVX2,
+        Cpu::Aarch64 if options.use_sve == Some(0) || longest < NEON_BYTES => {
+            Target { lse: target.lse, ..Target::NEON }
         }
-    }
-    if !allows(target.vector_bytes) {
-        target.vector_bytes = 0;
-    }
-    Ok(target)
+        _ if options.use_sve == Some(1) && target.has_sve() => Target { vectors: VectorSet::Sve, ..target },
+        _ => target,
+    };
+    Target { vector_bytes: if longest < NEON_BYTES { 0 } else { target.vector_bytes.min(longest) }, ..target }
 }
 
 /// Gives the calling thread the VM's length.
