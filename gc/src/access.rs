@@ -6,8 +6,10 @@ use std::sync::atomic::Ordering::{self, Relaxed};
 use std::sync::atomic::{AtomicU32, AtomicUsize};
 
 use crate::barrier::{Barriers, Direct, Encoding, Load};
+use crate::host::ReferenceLayout;
 use crate::layout::HEADER_BYTES;
 use crate::object::Object;
+use crate::plan::scan::Slots;
 
 /// Reference operations for one heap.
 ///
@@ -51,15 +53,20 @@ impl Access {
         array.elements() + (index << self.0.encoding.element_shift())
     }
 
+    /// Loads from any slot, the referent of a `java.lang.ref.Reference` included.
     #[inline]
     pub unsafe fn load(self, slot: usize, order: Ordering) -> Option<Object> {
-        self.loaded(with_slot!(self, slot, |atomic, _encode, decode| decode(atomic.load(order))), Load::Strong)
+        self.loading(slot, Load::Referent, || {
+            with_slot!(self, slot, |atomic, _encode, decode| decode(atomic.load(order)))
+        })
     }
 
-    /// Loads the referent of a `java.lang.ref.Reference`.
+    /// Loads a referent only to compare it, which does not keep it alive.
     #[inline]
-    pub unsafe fn load_referent(self, slot: usize) -> Option<Object> {
-        self.loaded(with_slot!(self, slot, |atomic, _encode, decode| decode(atomic.load(Relaxed))), Load::Referent)
+    pub unsafe fn peek(self, slot: usize) -> Option<Object> {
+        self.loading(slot, Load::Strong, || {
+            with_slot!(self, slot, |atomic, _encode, decode| decode(atomic.load(Relaxed)))
+        })
     }
 
     #[inline]
@@ -72,7 +79,7 @@ impl Access {
     #[inline]
     pub unsafe fn swap(self, slot: usize, value: Option<Object>, order: Ordering) -> Option<Object> {
         let swap = || with_slot!(self, slot, |atomic, encode, decode| decode(atomic.swap(encode(value), order)));
-        self.loaded(self.storing(slot, value, swap), Load::Strong)
+        self.loading(slot, Load::Strong, || self.storing(slot, value, swap))
     }
 
     /// Stores `value` if the slot holds `expected`, and returns what it held. Sequentially consistent.
@@ -83,14 +90,14 @@ impl Access {
         expected: Option<Object>,
         value: Option<Object>,
     ) -> Option<Object> {
-        let witness = self.storing(slot, value, || {
+        let exchange = || {
             with_slot!(self, slot, |atomic, encode, decode| {
                 let (Ok(bits) | Err(bits)) =
                     atomic.compare_exchange(encode(expected), encode(value), Ordering::SeqCst, Ordering::SeqCst);
                 decode(bits)
             })
-        });
-        self.loaded(witness, Load::Strong)
+        };
+        self.loading(slot, Load::Strong, || self.storing(slot, value, exchange))
     }
 
     /// Copies `count` references from the slots at `from` to those at `to`. The ranges may overlap.
@@ -100,17 +107,21 @@ impl Access {
             return;
         }
         let width = self.0.encoding.bytes();
-        let last = to + (count - 1) * width;
-        self.0.before_range(&mut Direct, to, last);
+        let last = (count - 1) * width;
+        self.0.before_loads(&mut self.machine(), from, from + last);
+        self.0.before_stores(&mut self.machine(), to, to + last);
         // SAFETY: the caller promises `count` slots at both addresses.
         unsafe { copy_elements(from, to, count * width, width) };
-        self.0.after_range(&mut Direct, to, last);
     }
 
     /// Makes a copy of `source`, unlocked and without its hash, in `source.size()` bytes fresh from the allocator.
     pub unsafe fn clone_into(self, source: Object, memory: usize) -> Object {
         const BODY: usize = HEADER_BYTES as usize;
-        // SAFETY: both objects have the same size. The copy is young, so it needs no barrier.
+        if self.0.watches_loads(Load::Strong) {
+            let slots = Slots { encoding: self.0.encoding, layout: ReferenceLayout::default() };
+            slots.each(source, |slot| self.0.before_load(&mut self.machine(), slot, Load::Strong));
+        }
+        // SAFETY: both objects have the same size. The copy is new, so stores to it need no barrier.
         unsafe {
             copy_elements(source.address() + BODY, memory + BODY, source.size() - BODY, 8);
             Object::initialize(memory, source.class_word())
@@ -118,17 +129,25 @@ impl Access {
     }
 
     #[inline]
+    fn machine(self) -> Direct {
+        Direct(self.0.set.watcher)
+    }
+
+    #[inline]
     fn storing<T>(self, slot: usize, value: Option<Object>, store: impl FnOnce() -> T) -> T {
-        self.0.before_store(&mut Direct, slot);
+        self.0.before_store(&mut self.machine(), slot);
         let result = store();
-        self.0.after_store(&mut Direct, slot, Object::address_of(value));
+        if let Some(value) = value {
+            self.0.after_store(&mut self.machine(), slot, Some(value.address()));
+        }
         result
     }
 
     #[inline]
-    fn loaded(self, address: usize, load: Load) -> Option<Object> {
+    fn loading(self, slot: usize, load: Load, read: impl FnOnce() -> usize) -> Option<Object> {
+        self.0.before_load(&mut self.machine(), slot, load);
         // SAFETY: a reference slot holds null or an object.
-        unsafe { Object::from_address(self.0.after_load(&mut Direct, address, load)) }
+        unsafe { Object::from_address(read()) }
     }
 }
 

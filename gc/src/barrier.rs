@@ -1,12 +1,17 @@
 //! Barriers, each written once over the few operations of a [`Machine`].
 //!
-//! [`Direct`] performs the operations for the runtime; the compilers implement the trait to emit them. Whoever
-//! stores a reference calls [`Barriers::before_store`], stores, and calls [`Barriers::after_store`], with no safepoint
-//! in between. Every object is born young, so a store needs no barrier if no safepoint lies between it and the
-//! object's allocation.
+//! [`Direct`] performs the operations for the runtime; the compilers implement the trait to emit them. No safepoint
+//! lies between a barrier and its access. A reference has the same form in the heap under every collector, so the
+//! access itself is always a plain one.
+//!
+//! An object that was allocated since the last safepoint is young, is in no snapshot, and refers to nothing that is
+//! about to move. Accesses to it need no barrier.
 
 use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::Relaxed;
+
+pub use crate::space::REGION_SHIFT;
+use crate::watch::Watch;
 
 /// One card covers `1 << CARD_SHIFT` bytes of heap.
 pub const CARD_SHIFT: u8 = 9;
@@ -39,36 +44,129 @@ impl Encoding {
     }
 }
 
-/// What a barrier may do. No operation changes its operands.
-pub trait Machine {
-    /// A 64-bit value: a number for [`Direct`], a register or a node for a compiler.
-    type Word: Copy;
-
-    /// `value >> bits`, unsigned, in a temporary. A store barrier takes one temporary, a range barrier two.
-    fn shift_right(&mut self, value: Self::Word, bits: u8) -> Self::Word;
-
-    /// Stores `byte` at `base + index`. `base` is nearly always 0, but may be any 64-bit value.
-    fn store_byte(&mut self, base: usize, index: Self::Word, byte: u8);
-
-    /// Stores `byte` from `base + first` to `base + last` inclusive. `first <= last`; both are temporaries, which the
-    /// machine may use up.
-    fn fill_bytes(&mut self, base: usize, first: Self::Word, last: Self::Word, byte: u8);
+/// What a concurrent collector wants done with a slot before it is accessed, during one of its phases.
+///
+/// A hook is armed and disarmed only while the world is stopped. It acts only on a slot that refers into a region
+/// whose byte in [`Watcher::regions`] has the hook's [bit](Hook::bit).
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub enum Hook {
+    /// Has the marker keep the slot's object.
+    Log,
+    /// Moves the slot's object, if nobody has yet, and points the slot at the copy.
+    Heal,
 }
 
-/// Whether a load keeps its result alive by itself, or reads the referent of a `java.lang.ref.Reference`.
-#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+impl Hook {
+    pub const ALL: [Hook; 2] = [Hook::Log, Hook::Heal];
+
+    #[inline]
+    pub const fn bit(self) -> u8 {
+        1 << self as u8
+    }
+}
+
+/// The addresses through which hooks reach a concurrent collector.
+#[derive(Clone, Copy, PartialEq, Eq, Debug, Default)]
+pub struct Watcher {
+    /// The first argument of [`run_hook`].
+    pub state: usize,
+    /// A table with a byte for each `address >> REGION_SHIFT`, null's included.
+    pub regions: usize,
+}
+
+/// Runs an armed hook on the slots from `first` to `last` inclusive. It reaches no safepoint.
+///
+/// # Safety
+/// `state` is a [`Watcher`]'s, the slots are reference slots in its heap, and no pause runs meanwhile.
+pub unsafe extern "C" fn run_hook(state: usize, hook: u8, first: usize, last: usize) {
+    // SAFETY: passed on to the caller.
+    unsafe { Watch::at(state) }.run(Hook::ALL[usize::from(hook)], first, last);
+}
+
+/// What a barrier may do. An access has one temporary; a range has its two ends, which a barrier may use up.
+pub trait Machine {
+    /// A 64-bit value: a number for [`Direct`], a register for a compiler.
+    type Word: Copy;
+    /// Where a reference lies.
+    type Slot: Copy;
+
+    /// The slot's address, in the temporary.
+    fn address(&mut self, slot: Self::Slot) -> Self::Word;
+
+    /// `temporary ^ other`, in that temporary.
+    fn xor(&mut self, temporary: Self::Word, other: Self::Word) -> Self::Word;
+
+    /// `temporary >> bits`, unsigned, in that temporary.
+    fn shift_right(&mut self, temporary: Self::Word, bits: u8) -> Self::Word;
+
+    /// Does `then` if `value` has any bit from `bit` up.
+    fn when_any_from(&mut self, value: Self::Word, bit: u8, then: impl FnOnce(&mut Self));
+
+    /// Stores `byte` at `base + index`, and may use up `index`. `base` is nearly always 0, but may be any value.
+    fn store_byte(&mut self, base: usize, index: Self::Word, byte: u8);
+
+    /// Stores `byte` from `base + first` to `base + last` inclusive, and may use up both. `first <= last`.
+    fn fill_bytes(&mut self, base: usize, first: Self::Word, last: Self::Word, byte: u8);
+
+    /// Runs the hook if it is armed. It changes no register.
+    fn hook(&mut self, hook: Hook, slot: Self::Slot);
+
+    /// The same for the slots from the address `first` to `last` inclusive.
+    fn hook_range(&mut self, hook: Hook, first: Self::Word, last: Self::Word);
+}
+
+/// Whether the holder of a slot keeps its object alive, or the slot may be the referent of a `java.lang.ref.Reference`.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
 pub enum Load {
     Strong,
     Referent,
 }
 
-/// What a collector needs done around accesses.
+/// The byte at `base + (slot >> CARD_SHIFT)` is dirtied after a store to `slot`.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
-pub enum BarrierSet {
-    /// Nothing.
-    None,
-    /// The byte at `base + (slot >> CARD_SHIFT)` is dirtied after a store to `slot`.
-    CardTable { base: usize },
+pub struct CardMarks {
+    pub base: usize,
+    /// Not if the slot and its new object lie in one region.
+    pub only_across_regions: bool,
+}
+
+/// What a collector needs done around accesses. The default is nothing.
+#[derive(Clone, Copy, PartialEq, Eq, Debug, Default)]
+pub struct BarrierSet {
+    pub cards: Option<CardMarks>,
+    /// [`Hook::Log`] before a store, so that marking finds all that was reachable when it began.
+    pub logs_stores: bool,
+    /// [`Hook::Log`] before the load of a referent, which marking does not follow.
+    pub logs_referents: bool,
+    /// [`Hook::Heal`] before a load, so that no thread ever holds the old address of an object that moves.
+    pub heals_loads: bool,
+    pub watcher: Option<Watcher>,
+}
+
+/// The members of a [`BarrierSet`], by which a test can leave one out.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub enum Barrier {
+    Card,
+    Snapshot,
+    Referent,
+    Load,
+}
+
+impl BarrierSet {
+    /// Plain card marking.
+    pub const fn cards(base: usize) -> BarrierSet {
+        let cards = Some(CardMarks { base, only_across_regions: false });
+        BarrierSet { cards, logs_stores: false, logs_referents: false, heals_loads: false, watcher: None }
+    }
+
+    pub(crate) fn without(self, barrier: Barrier) -> BarrierSet {
+        match barrier {
+            Barrier::Card => BarrierSet { cards: None, ..self },
+            Barrier::Snapshot => BarrierSet { logs_stores: false, ..self },
+            Barrier::Referent => BarrierSet { logs_referents: false, ..self },
+            Barrier::Load => BarrierSet { heals_loads: false, ..self },
+        }
+    }
 }
 
 /// All that code must know to reach references in one heap.
@@ -79,88 +177,112 @@ pub struct Barriers {
 }
 
 impl Barriers {
-    /// Whether stores have any barrier, and so whether the slot's address is worth computing.
+    /// Whether stores have any barrier.
     #[inline]
     pub const fn watches_stores(&self) -> bool {
-        !matches!(self.set, BarrierSet::None)
+        self.set.cards.is_some() || self.set.logs_stores
     }
 
-    /// Whether [`Barriers::before_store`] does anything.
+    /// Whether such loads have any barrier.
     #[inline]
-    pub const fn acts_before_stores(&self) -> bool {
-        match self.set {
-            BarrierSet::None | BarrierSet::CardTable { .. } => false,
+    pub const fn watches_loads(&self, load: Load) -> bool {
+        self.set.heals_loads || self.set.logs_referents && matches!(load, Load::Referent)
+    }
+
+    /// What is left for a slot that has had its hooks since the last safepoint.
+    #[inline]
+    pub const fn without_hooks(self) -> Barriers {
+        Barriers {
+            set: BarrierSet { logs_stores: false, logs_referents: false, heals_loads: false, ..self.set },
+            ..self
         }
     }
 
-    /// Whether a store of null may go without barriers.
+    /// Runs before the slot is read, also by an atomic operation or as part of a flat value.
     #[inline]
-    pub const fn ignores_null_stores(&self) -> bool {
-        match self.set {
-            BarrierSet::None | BarrierSet::CardTable { .. } => true,
+    pub fn before_load<M: Machine>(&self, machine: &mut M, slot: M::Slot, load: Load) {
+        if self.set.heals_loads {
+            machine.hook(Hook::Heal, slot);
+        }
+        if self.set.logs_referents && load == Load::Referent {
+            machine.hook(Hook::Log, slot);
         }
     }
 
-    /// Runs on every decoded reference that was loaded from the heap, and gives the one to use.
+    /// Runs before the slot is overwritten.
     #[inline]
-    pub fn after_load<M: Machine>(&self, _machine: &mut M, value: M::Word, _load: Load) -> M::Word {
-        match self.set {
-            BarrierSet::None | BarrierSet::CardTable { .. } => value,
+    pub fn before_store<M: Machine>(&self, machine: &mut M, slot: M::Slot) {
+        if self.set.logs_stores {
+            machine.hook(Hook::Log, slot);
         }
     }
 
-    /// Runs before the reference at the address `slot` is overwritten.
+    /// Runs after a store of anything but null. `value` is what was stored, if that is at hand. It takes no fence,
+    /// because cards are read only in pauses.
     #[inline]
-    pub fn before_store<M: Machine>(&self, _machine: &mut M, _slot: M::Word) {
-        match self.set {
-            BarrierSet::None | BarrierSet::CardTable { .. } => {}
+    pub fn after_store<M: Machine>(&self, machine: &mut M, slot: M::Slot, value: Option<M::Word>) {
+        let Some(CardMarks { base, only_across_regions }) = self.set.cards else { return };
+        let mark = |machine: &mut M| {
+            let address = machine.address(slot);
+            let card = machine.shift_right(address, CARD_SHIFT);
+            machine.store_byte(base, card, DIRTY);
+        };
+        let Some(value) = value.filter(|_| only_across_regions) else { return mark(machine) };
+        let address = machine.address(slot);
+        let difference = machine.xor(address, value);
+        machine.when_any_from(difference, REGION_SHIFT, mark);
+    }
+
+    /// Stands for [`Barriers::before_load`] on the array elements from the address `first` to `last` inclusive.
+    #[inline]
+    pub fn before_loads<M: Machine>(&self, machine: &mut M, first: M::Word, last: M::Word) {
+        if self.set.heals_loads {
+            machine.hook_range(Hook::Heal, first, last);
         }
     }
 
-    /// Runs after `value` was stored at the address `slot`.
+    /// Stands for both barriers of stores to the slots from the address `first` to `last` inclusive, which follow it.
+    /// It may cover slots of the array that are not stored to.
     #[inline]
-    pub fn after_store<M: Machine>(&self, machine: &mut M, slot: M::Word, _value: M::Word) {
-        match self.set {
-            BarrierSet::None => {}
-            BarrierSet::CardTable { base } => {
-                let card = machine.shift_right(slot, CARD_SHIFT);
-                machine.store_byte(base, card, DIRTY);
-            }
+    pub fn before_stores<M: Machine>(&self, machine: &mut M, first: M::Word, last: M::Word) {
+        if self.set.logs_stores {
+            machine.hook_range(Hook::Log, first, last);
         }
-    }
-
-    /// Stands for [`Barriers::before_store`] on every slot from `first` to `last` inclusive.
-    #[inline]
-    pub fn before_range<M: Machine>(&self, _machine: &mut M, _first: M::Word, _last: M::Word) {
-        match self.set {
-            BarrierSet::None | BarrierSet::CardTable { .. } => {}
-        }
-    }
-
-    /// Stands for [`Barriers::after_store`] on every slot from `first` to `last` inclusive. It may cover slots of the
-    /// object that were not stored to, and may come before the stores if no safepoint lies between.
-    #[inline]
-    pub fn after_range<M: Machine>(&self, machine: &mut M, first: M::Word, last: M::Word) {
-        match self.set {
-            BarrierSet::None => {}
-            BarrierSet::CardTable { base } => {
-                let first = machine.shift_right(first, CARD_SHIFT);
-                let last = machine.shift_right(last, CARD_SHIFT);
-                machine.fill_bytes(base, first, last, DIRTY);
-            }
+        if let Some(CardMarks { base, .. }) = self.set.cards {
+            let first = machine.shift_right(first, CARD_SHIFT);
+            let last = machine.shift_right(last, CARD_SHIFT);
+            machine.fill_bytes(base, first, last, DIRTY);
         }
     }
 }
 
 /// Performs barriers at once. It is private to the crate because it trusts the addresses it is given.
-pub(crate) struct Direct;
+pub(crate) struct Direct(pub Option<Watcher>);
 
 impl Machine for Direct {
     type Word = usize;
+    type Slot = usize;
 
     #[inline]
-    fn shift_right(&mut self, value: usize, bits: u8) -> usize {
-        value >> bits
+    fn address(&mut self, slot: usize) -> usize {
+        slot
+    }
+
+    #[inline]
+    fn xor(&mut self, temporary: usize, other: usize) -> usize {
+        temporary ^ other
+    }
+
+    #[inline]
+    fn shift_right(&mut self, temporary: usize, bits: u8) -> usize {
+        temporary >> bits
+    }
+
+    #[inline]
+    fn when_any_from(&mut self, value: usize, bit: u8, then: impl FnOnce(&mut Self)) {
+        if value >> bit != 0 {
+            then(self);
+        }
     }
 
     #[inline]
@@ -172,5 +294,19 @@ impl Machine for Direct {
     #[inline]
     fn fill_bytes(&mut self, base: usize, first: usize, last: usize, byte: u8) {
         (first..last + 1).for_each(|index| self.store_byte(base, index, byte));
+    }
+
+    #[inline]
+    fn hook(&mut self, hook: Hook, slot: usize) {
+        self.hook_range(hook, slot, slot);
+    }
+
+    #[inline]
+    fn hook_range(&mut self, hook: Hook, first: usize, last: usize) {
+        // SAFETY: the watch lasts as long as the heap that the slots are in.
+        let watch = self.0.map(|watcher| unsafe { Watch::at(watcher.state) });
+        if let Some(watch) = watch.filter(|watch| watch.is_armed(hook)) {
+            watch.run(hook, first, last);
+        }
     }
 }

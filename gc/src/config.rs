@@ -2,6 +2,9 @@
 
 use std::fs;
 use std::path::Path;
+use std::time::Duration;
+
+use crate::barrier::Barrier;
 
 #[derive(Clone, Copy, PartialEq, Eq, Debug, Default)]
 pub enum Collector {
@@ -10,6 +13,10 @@ pub enum Collector {
     /// Generational and stop-the-world, with card marking.
     #[default]
     Parallel,
+    /// Generational, with concurrent marking, and old regions evacuated a few in each pause.
+    G1,
+    /// Marks and moves objects while the program runs.
+    Z,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -25,6 +32,12 @@ pub struct Config {
     pub wide_references: bool,
     /// Threads that collect; by default one for each processor, up to eight.
     pub workers: Option<usize>,
+    /// Threads that collect while the program runs; by default one for each four processors.
+    pub concurrent_workers: Option<usize>,
+    /// How long G1 tries to keep its pauses within.
+    pub pause_goal: Option<Duration>,
+    /// A barrier to leave out, to show that verification notices.
+    pub omitted_barrier: Option<Barrier>,
     /// If not 0, collect at every such allocation, and verify.
     pub stress_interval: u64,
     /// Check the heap around each collection, and poison the memory that it vacates.

@@ -9,12 +9,13 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use parking_lot::Mutex;
 
 use crate::access::Access;
-use crate::barrier::{BarrierSet, Barriers};
+use crate::barrier::{BarrierSet, Barriers, Hook};
 use crate::config::{Collector, Config, available_memory};
-use crate::host::{Host, ReferenceLayout};
+use crate::host::{Host, ReferenceLayout, World};
 use crate::layout::{CACHE_LINE, placement};
-use crate::plan::Parallel;
-use crate::space::{LARGE_BYTES, REGION_BYTES, RegionKind, Space};
+use crate::object::Object;
+use crate::plan::{self, Plan};
+use crate::space::{LARGE_BYTES, REGION_BYTES, RegionKind, Space, place_filler};
 use crate::statistics::{Statistics, Usage};
 use crate::tlab::Tlab;
 
@@ -27,11 +28,25 @@ const TLAB_BYTES: Range<usize> = 2048..32 * 1024;
 pub enum Cause {
     /// There is no room for an object of this many bytes.
     Allocation(usize),
-    /// `System.gc()`: a full collection.
+    /// Enough of the heap is in use for a concurrent cycle to start.
+    Occupancy,
+    /// `System.gc()`: the whole heap is collected.
     Explicit,
     /// The last try before `OutOfMemoryError`: it clears soft references and leaves no gaps.
     LastDitch,
     Stress,
+}
+
+impl fmt::Display for Cause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Cause::Allocation(_) => "Allocation Failure",
+            Cause::Occupancy => "Heap Occupancy",
+            Cause::Explicit => "System.gc()",
+            Cause::LastDitch => "Last Ditch",
+            Cause::Stress => "Stress",
+        })
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
@@ -53,20 +68,23 @@ impl fmt::Display for HeapError {
 
 impl std::error::Error for HeapError {}
 
-/// The region that buffers are cut from.
+/// The region that buffers are cut from. What is handed out of it is zeroed, and what is passed over gets a filler.
+#[derive(Default)]
 struct Eden {
     free: Range<usize>,
     /// Whether `free` has been used before, and so must be zeroed.
     stale: bool,
     /// How many more regions may be taken before a collection is due.
     budget: usize,
+    /// The regions and runs that have been taken, and that the plan has not asked for.
+    fresh: Vec<usize>,
 }
 
 pub struct Heap {
     pub(crate) space: Space,
     barriers: Barriers,
     /// `None` for Epsilon.
-    plan: Option<Parallel>,
+    plan: Option<Box<dyn Plan>>,
     eden: Mutex<Eden>,
     pub(crate) reference_layout: OnceLock<ReferenceLayout>,
     pub(crate) statistics: Mutex<Statistics>,
@@ -87,22 +105,20 @@ impl Heap {
         if initial_bytes > max_bytes {
             return Err(HeapError::InitialAboveMax);
         }
-        config.verify |= config.stress_interval != 0;
+        config.verify |= config.stress_interval != 0 || config.omitted_barrier.is_some();
         let refused = HeapError::CannotReserve(max_bytes);
         let space = Space::reserve(max_bytes, config.wide_references).ok_or(refused)?;
-        let plan = match config.collector {
-            Collector::Epsilon => None,
-            Collector::Parallel => Some(Parallel::new(&space, &config).ok_or(refused)?),
-        };
+        let plan = plan::create(&space, &config).or(Err(refused))?;
+        let set = plan.as_ref().map_or(BarrierSet::default(), |plan| plan.barrier_set());
         let budget = plan.as_ref().map_or(usize::MAX, |plan| plan.eden_budget(&space));
         Ok(Heap {
             barriers: Barriers {
                 encoding: space.encoding,
-                set: plan.as_ref().map_or(BarrierSet::None, Parallel::barrier_set),
+                set: config.omitted_barrier.map_or(set, |barrier| set.without(barrier)),
             },
             space,
             plan,
-            eden: Mutex::new(Eden { free: 0..0, stale: false, budget }),
+            eden: Mutex::new(Eden { budget, ..Eden::default() }),
             reference_layout: OnceLock::new(),
             statistics: Mutex::default(),
             logs: config.log.into(),
@@ -131,7 +147,7 @@ impl Heap {
     }
 
     /// The address of `bytes` (a multiple of 8) of zeroed, young memory, which must be given a header before the next
-    /// safepoint. On `Err`, stop the world and call [`Heap::collect_and_allocate`].
+    /// safepoint. On `Err`, call [`Heap::collect_and_allocate`].
     #[inline]
     pub fn allocate(&self, tlab: &Tlab, bytes: usize) -> Result<usize, Cause> {
         match tlab.allocate(bytes) {
@@ -141,20 +157,68 @@ impl Heap {
         }
     }
 
-    /// Collects, ever harder, until `bytes` can be allocated. `None` means `OutOfMemoryError`. The world is stopped.
-    pub fn collect_and_allocate(&self, cause: Cause, host: &dyn Host, tlab: &Tlab, bytes: usize) -> Option<usize> {
-        [cause, Cause::LastDitch].into_iter().find_map(|cause| {
-            self.collect(cause, host);
-            self.refill(tlab, bytes, true)
-        })
+    /// Collects, ever harder, until `bytes` can be allocated. `None` means `OutOfMemoryError`.
+    pub fn collect_and_allocate(&self, cause: Cause, world: &dyn World, tlab: &Tlab, bytes: usize) -> Option<usize> {
+        let mut address = None;
+        self.plan.as_ref()?.reclaim(self, cause, world, &mut |overdraw| {
+            address = self.refill(tlab, bytes, overdraw);
+            address.is_some()
+        });
+        address
     }
 
-    /// Collects. The world is stopped and every [`Tlab`] is retired.
-    pub fn collect(&self, cause: Cause, host: &dyn Host) {
+    /// Collects, and returns when that is done.
+    pub fn collect(&self, cause: Cause, world: &dyn World) {
+        // The attempt that comes before any collection must fail.
+        self.plan.iter().for_each(|plan| plan.reclaim(self, cause, world, &mut |is_after| is_after));
+    }
+
+    /// Collects with the world stopped.
+    pub(crate) fn collect_now(&self, cause: Cause, host: &dyn Host) {
         if let Some(plan) = &self.plan {
             plan.collect(self, cause, host);
-            *self.eden.lock() = Eden { free: 0..0, stale: false, budget: plan.eden_budget(&self.space) };
+            *self.eden.lock() = Eden { budget: plan.eden_budget(&self.space), ..Eden::default() };
         }
+    }
+
+    /// Whether the collector needs a thread of its own, which calls [`Heap::serve`].
+    pub fn is_concurrent(&self) -> bool {
+        self.barriers.set.watcher.is_some()
+    }
+
+    /// Does the collector's concurrent work, until [`Heap::close`]. Pauses by other threads must not wait for the caller.
+    pub fn serve(&self, world: &dyn World) {
+        self.plan.iter().for_each(|plan| plan.engine().control.serve(|cause| plan.cycle(self, cause, world)));
+    }
+
+    /// Makes [`Heap::serve`] return after its current cycle.
+    pub fn close(&self) {
+        self.plan.iter().for_each(|plan| plan.engine().control.close());
+    }
+
+    /// Whether generated code must run the hook. It changes only in a pause.
+    #[inline]
+    pub fn is_armed(&self, hook: Hook) -> bool {
+        self.is_concurrent() && self.plan.as_ref().is_some_and(|plan| plan.engine().watch.is_armed(hook))
+    }
+
+    /// Tells concurrent marking of an object that was read from a weak root.
+    #[inline]
+    pub fn keep_alive(&self, object: Object) {
+        if self.barriers.set.logs_referents && self.is_armed(Hook::Log) {
+            self.plan.iter().for_each(|plan| plan.engine().watch.keep(std::iter::once(object.address())));
+        }
+    }
+
+    /// The regions and runs that have been allocated since this was last asked.
+    pub(crate) fn take_fresh_regions(&self) -> Vec<usize> {
+        std::mem::take(&mut self.eden.lock().fresh)
+    }
+
+    /// The same, with the world stopped. Nothing more is allocated in them, and they can be walked.
+    pub(crate) fn seal_eden(&self) -> Vec<usize> {
+        place_filler(std::mem::take(&mut self.eden.lock().free));
+        self.take_fresh_regions()
     }
 
     /// Counts a chance to collect, and tells whether the stress mode takes it.
@@ -180,7 +244,7 @@ impl Heap {
 
     pub fn used_bytes(&self) -> usize {
         let eden = self.eden.lock();
-        self.space.used_regions() * REGION_BYTES - eden.free.len()
+        (self.space.used_regions() * REGION_BYTES).saturating_sub(eden.free.len())
     }
 
     pub fn usage(&self) -> Usage {
@@ -208,7 +272,9 @@ impl Heap {
         let buffer = (tlab.taken.get() / 8).clamp(TLAB_BYTES.start, TLAB_BYTES.end) & !(CACHE_LINE - 1);
         let replace = self.config.stress_interval == 0 && tlab.end.get() - tlab.top.get() <= buffer / 8;
         let take = |eden: &mut Eden, count: usize, kind| {
-            let taken = (overdraw || count <= eden.budget).then(|| self.space.take(count, kind))??;
+            let is_allowed = overdraw || count <= eden.budget || self.plan.as_ref()?.allows(&self.space, count);
+            let taken = is_allowed.then(|| self.space.take(count, kind))??;
+            eden.fresh.push(taken.0);
             eden.budget = eden.budget.saturating_sub(count);
             Some(taken)
         };
@@ -224,9 +290,11 @@ impl Heap {
         }
         if placement(eden.free.start, bytes) + bytes > eden.free.end {
             let (index, stale) = take(&mut eden, 1, RegionKind::Young)?;
-            (eden.free, eden.stale) = (self.space.extent(index), !stale.is_empty());
+            place_filler(std::mem::replace(&mut eden.free, self.space.extent(index)));
+            eden.stale = !stale.is_empty();
         }
         let start = placement(eden.free.start, bytes);
+        place_filler(eden.free.start..start);
         let end = (start + bytes + if replace { buffer } else { 0 }).min(eden.free.end);
         eden.free.start = end;
         let stale = eden.stale;

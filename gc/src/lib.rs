@@ -15,12 +15,13 @@ mod shape;
 mod space;
 mod statistics;
 mod tlab;
+mod watch;
 
 pub use access::Access;
 pub use barrier::{Barriers, Encoding, Machine};
 pub use config::{Collector, Config, available_memory};
 pub use heap::{Cause, Heap, HeapError};
-pub use host::{Host, ReferenceLayout, Roots};
+pub use host::{Host, ReferenceLayout, Roots, World};
 pub use object::Object;
 pub use shape::{Shape, ShapeKind, Strength};
 pub use statistics::{Collections, Record, Statistics, Usage};

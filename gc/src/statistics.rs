@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use crate::space::{REGION_BYTES, RegionKind, Space};
+use crate::space::{REGION_BYTES, Space};
 
 /// The bytes in use in each generation, in whole regions.
 #[derive(Clone, Copy, Default, Debug)]
@@ -13,9 +13,8 @@ pub struct Usage {
 
 impl Usage {
     pub(crate) fn of(space: &Space) -> Usage {
-        let young = space.regions().filter(|&(_, kind)| kind >= RegionKind::Young);
-        let young = young.map(|(index, _)| space.extent(index).len()).sum();
-        Usage { young, old: (space.used_regions() * REGION_BYTES).saturating_sub(young) }
+        let young = space.young_regions();
+        Usage { young: young * REGION_BYTES, old: space.used_regions().saturating_sub(young) * REGION_BYTES }
     }
 
     pub fn total(self) -> usize {
@@ -54,6 +53,9 @@ impl Collections {
 pub struct Statistics {
     pub young: Collections,
     pub full: Collections,
+    /// Concurrent cycles, from start to end, and the pauses that they make.
+    pub cycles: Collections,
+    pub cycle_pauses: Collections,
     /// The most that a collection has found in use.
     pub peak: Usage,
 }

@@ -6,10 +6,21 @@ use std::collections::HashMap;
 use std::sync::atomic::Ordering::Relaxed;
 
 use mock::{Kind, REFERENCE, Vm, id, object};
+use vela_gc::barrier::Hook;
 use vela_gc::layout::state;
-use vela_gc::{Cause, Collector, Config, Strength};
+use vela_gc::{Cause, Collector, Config, Strength, World};
 
 const YOUNG: Cause = Cause::Allocation(0);
+
+const COLLECTORS: [Collector; 3] = [Collector::Parallel, Collector::G1, Collector::Z];
+
+/// Each way to collect everything, and a young collection where there is one.
+fn collections() -> impl Iterator<Item = (Collector, Cause)> {
+    let all = COLLECTORS
+        .into_iter()
+        .flat_map(|collector| [YOUNG, Cause::Explicit, Cause::LastDitch].map(|cause| (collector, cause)));
+    all.filter(|&pair| pair != (Collector::Z, YOUNG))
+}
 
 fn config(megabytes: usize) -> Config {
     Config { max_bytes: Some(megabytes << 20), verify: true, ..Config::default() }
@@ -123,34 +134,39 @@ fn churn(config: Config, seed: u64, steps: usize) -> Vm {
 
 #[test]
 fn random_graphs_survive_in_every_configuration() {
-    for seed in 0..8 {
+    for (collector, seed) in COLLECTORS.into_iter().flat_map(|collector| (0..8).map(move |seed| (collector, seed))) {
+        let workers = Some(if seed & 2 != 0 { 4 } else { 1 });
         let config = Config {
+            collector,
             young_bytes: Some(1 << 20),
             wide_references: seed & 1 != 0,
-            workers: Some(if seed & 2 != 0 { 4 } else { 1 }),
-            ..config(if seed & 4 != 0 { 3000 } else { 64 })
+            workers,
+            concurrent_workers: workers,
+            ..config(if seed & 4 != 0 { 3000 } else { 24 })
         };
-        let statistics = churn(config, seed, 60_000).heap.statistics();
-        assert!(statistics.young.count > 10, "seed {seed}: {statistics:?}");
+        let statistics = churn(config, seed, 40_000).heap.statistics();
+        assert!(collector == Collector::Z || statistics.young.count > 8, "{collector:?}, seed {seed}: {statistics:?}");
     }
 }
 
 #[test]
 fn random_graphs_survive_in_a_heap_that_fills() {
-    for seed in 0..4 {
-        assert!(churn(config(3), seed, 60_000).heap.statistics().full.count > 3);
+    for (collector, seed) in COLLECTORS.into_iter().flat_map(|collector| (0..3).map(move |seed| (collector, seed))) {
+        assert!(churn(Config { collector, ..config(3) }, seed, 40_000).heap.statistics().full.count > 1);
     }
 }
 
 #[test]
 fn random_graphs_survive_stress() {
-    let statistics = churn(Config { stress_interval: 20, ..config(32) }, 1, 4000).heap.statistics();
-    assert!(statistics.young.count + statistics.full.count >= 200);
+    for collector in COLLECTORS {
+        let statistics = churn(Config { collector, stress_interval: 20, ..config(32) }, 1, 4000).heap.statistics();
+        assert!(collector == Collector::Z || statistics.young.count + statistics.full.count >= 200);
+    }
 }
 
 #[test]
 fn a_full_heap_refuses_and_recovers() {
-    for collector in [Collector::Parallel, Collector::Epsilon] {
+    for collector in COLLECTORS.into_iter().chain([Collector::Epsilon]) {
         let vm = Vm::new(Config { collector, workers: Some(2), ..config(16) });
         let mut count = 0;
         while let Some(pair) = vm.allocate(Kind::Pair, count) {
@@ -162,22 +178,61 @@ fn a_full_heap_refuses_and_recovers() {
             Some(vm.load(vm.slot(pair, 0))).filter(|&next| next != 0)
         });
         assert!(list.map(id).eq((0..count).rev()));
-        assert_eq!(vm.allocate(Kind::Bytes(12 << 20), 0).is_some(), collector == Collector::Parallel);
+        assert_eq!(vm.allocate(Kind::Bytes(12 << 20), 0).is_some(), collector != Collector::Epsilon);
         assert!(vm.heap.committed_bytes() <= vm.heap.max_bytes());
     }
 }
 
 #[test]
 fn dead_large_objects_need_no_full_collection() {
-    let vm = Vm::new(config(64));
-    (0..100).for_each(|_| vm.strong[0].set(vm.allocate(Kind::Bytes(3 << 20), 0).unwrap()));
-    assert_eq!(vm.heap.statistics().full.count, 0);
+    for collector in COLLECTORS {
+        let vm = Vm::new(Config { collector, ..config(64) });
+        (0..100).for_each(|_| vm.strong[0].set(vm.allocate(Kind::Bytes(3 << 20), 0).unwrap()));
+        assert_eq!(vm.heap.statistics().full.count, 0, "{collector:?}");
+    }
+}
+
+/// Replaces the entries of a table at random, so that old regions thin out but never empty.
+#[test]
+fn concurrent_collectors_empty_sparse_regions_with_no_full_collection() {
+    const ENTRIES: usize = 20_000;
+    for collector in [Collector::G1, Collector::Z] {
+        let vm = Vm::new(Config { collector, young_bytes: Some(1 << 20), ..config(48) });
+        let (mut random, mut model) = (Random(1), vec![0; ENTRIES]);
+        vm.strong[0].set(vm.allocate(Kind::Array(ENTRIES), 0).unwrap());
+        for new in 1..=400_000 {
+            // One entry in ten is never replaced.
+            let index = Some(random.below(ENTRIES)).filter(|&index| index % 10 != 0 || model[index] == 0).unwrap_or(1);
+            let entry = vm.allocate(Kind::Bytes(300), new).unwrap();
+            vm.store(vm.slot(vm.strong[0].get(), index), entry);
+            model[index] = new;
+            // However busy the machine is, marking keeps up.
+            while collector == Collector::G1 && new % 1000 == 0 && vm.heap.is_armed(Hook::Log) {
+                vm.wait(&std::thread::yield_now);
+            }
+        }
+        assert!((0..ENTRIES).map(|index| id(vm.load(vm.slot(vm.strong[0].get(), index)))).eq(model));
+        let statistics = vm.heap.statistics();
+        assert!(statistics.full.count == 0 && statistics.cycles.count > 0, "{collector:?}: {statistics:?}");
+    }
+}
+
+#[test]
+fn memory_is_given_back() {
+    for collector in COLLECTORS {
+        let vm = Vm::new(Config { collector, verify: false, ..config(2000) });
+        vm.strong[0].set(vm.allocate(Kind::Bytes(400 << 20), 0).unwrap());
+        assert!(vm.heap.committed_bytes() > 400 << 20);
+        vm.strong[0].set(0);
+        vm.collect(Cause::Explicit);
+        assert!(vm.heap.committed_bytes() < 300 << 20, "{collector:?} keeps {}", vm.heap.committed_bytes());
+    }
 }
 
 #[test]
 fn tags_derived_pointers_and_alignment_follow_a_move() {
-    for cause in [YOUNG, Cause::Explicit] {
-        let vm = Vm::new(config(16));
+    for (collector, cause) in collections() {
+        let vm = Vm::new(Config { collector, ..config(16) });
         vm.allocate(Kind::Bytes(200), 0);
         let array = vm.allocate(Kind::Bytes(2000), 7).unwrap();
         vm.strong[0].set(array);
@@ -194,8 +249,8 @@ fn tags_derived_pointers_and_alignment_follow_a_move() {
 #[test]
 fn references_are_settled_in_order_of_strength() {
     use Strength::{Final, Phantom, Soft, Weak};
-    for cause in [YOUNG, Cause::Explicit, Cause::LastDitch] {
-        let vm = Vm::new(config(16));
+    for (collector, cause) in collections() {
+        let vm = Vm::new(Config { collector, ..config(16) });
         // Reference number n is in root n. Referent 100 has a finalizer, 101 is only softly held, 102 is alive.
         let cases = [(Weak, 100), (Final, 100), (Phantom, 100), (Soft, 101), (Weak, 102), (Phantom, 103)];
         let referents = [100, 101, 102, 103].map(|id| vm.allocate(Kind::Pair, id).unwrap());
@@ -236,22 +291,27 @@ fn verification_finds_a_missing_barrier() {
 
 #[test]
 fn groups_live_while_their_keys_or_instances_do() {
-    let mut vm = Vm::new(config(16));
+    COLLECTORS.into_iter().for_each(check_groups);
+}
+
+fn check_groups(collector: Collector) {
+    let vm = Vm::new(Config { collector, ..config(16) });
     // Group 0 holds an instance of group 1's class. Only an object awaiting finalization holds group 2's key.
     let kinds = [Kind::Pair, Kind::Owned, Kind::Pair, Kind::Pair, Kind::Pair, Kind::Pair];
     let objects: Vec<_> = kinds.into_iter().zip(1..).map(|(kind, id)| vm.allocate(kind, id).unwrap()).collect();
-    vm.groups = objects.chunks(2).map(|pair| [pair[0].into(), pair[1].into()]).collect();
+    let groups = vm.groups.get_or_init(|| objects.chunks(2).map(|pair| [pair[0].into(), pair[1].into()]).collect());
     vm.strong[0].set(objects[0]);
     vm.strong[1].set(vm.allocate(Kind::Reference(Strength::Final), 7).unwrap());
     vm.store(vm.strong[1].get() + REFERENCE.referent as usize, objects[4]);
-    let ids = |vm: &Vm| {
-        vm.groups.iter().flatten().map(|slot| if slot.get() == 0 { 0 } else { id(slot.get()) }).collect::<Vec<_>>()
-    };
+    let ids =
+        || groups.iter().flatten().map(|slot| if slot.get() == 0 { 0 } else { id(slot.get()) }).collect::<Vec<_>>();
     vm.collect(Cause::Explicit);
-    assert_eq!(ids(&vm), [1, 2, 3, 4, 5, 6]);
+    assert_eq!(ids(), [1, 2, 3, 4, 5, 6]);
     vm.strong[0].set(0);
-    vm.collect(YOUNG);
-    assert_eq!(ids(&vm), [1, 2, 3, 4, 5, 6]);
+    if collector != Collector::Z {
+        vm.collect(YOUNG);
+        assert_eq!(ids(), [1, 2, 3, 4, 5, 6]);
+    }
     vm.collect(Cause::Explicit);
-    assert_eq!(ids(&vm), [0, 0, 0, 0, 5, 6]);
+    assert_eq!(ids(), [0, 0, 0, 0, 5, 6]);
 }

@@ -179,6 +179,8 @@ pub struct ThreadState {
     /// Stored with release order; after storing `MANAGED`, `poll` is loaded with acquire order and no fence.
     pub status: AtomicU32,
     pub tlab: Tlab,
+    /// For each [`Hook`](vela_gc::barrier::Hook), its [stubs](crate::stubs::Stubs::hooks) if it is armed, else zeros.
+    pub hooks: [HookStubs; 2],
     /// The `fp` of the exit frame through which this thread last left Java code, or 0 if it has no Java frame.
     pub exit_frame: Cell<usize>,
     /// The pending exception, or 0.
@@ -196,6 +198,15 @@ pub struct ThreadState {
     pub resume: Resume,
     /// The arguments of a runtime call. The result of an [`ExitKind::Saving`] one replaces the first.
     pub arguments: [Cell<u64>; 3],
+}
+
+/// Code that runs a collector's hook and keeps every register. The slot's address is in the scratch register.
+#[repr(C)]
+#[derive(Default)]
+pub struct HookStubs {
+    pub slot: Cell<usize>,
+    /// For the slots from there to the one in the first of [`ThreadState::arguments`].
+    pub range: Cell<usize>,
 }
 
 /// Where to go on after a runtime call, if not at its return address. Unwinding, deoptimization and on-stack

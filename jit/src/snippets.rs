@@ -6,11 +6,11 @@
 use std::mem::offset_of;
 
 use vela_classfile::BasicType;
-use vela_gc::barrier::Load;
+use vela_gc::barrier::{Hook, Load};
 use vela_gc::layout::{self, state};
 use vela_gc::{Barriers, Encoding, Machine};
 
-use crate::abi::{ClassHeader, ClassId, DISPLAY, MethodHeader, Supertype};
+use crate::abi::{ClassHeader, ClassId, DISPLAY, HookStubs, MethodHeader, Supertype};
 use crate::masm::Binary::{Add, And, Or, Shl, Shr, Sub, Xor};
 use crate::masm::Width::{W32, W64};
 use crate::masm::{Callee, Cond, Fence, Label, Masm, Mem, Operand, Order, Reg, Size, Test};
@@ -245,12 +245,17 @@ pub fn unlock(m: &mut dyn Masm, object: Reg, [a, b]: [Reg; 2], slow: Label) {
 /// Emits a collector's barriers.
 pub struct Emit<'a> {
     masm: &'a mut dyn Masm,
-    temps: std::slice::Iter<'a, Reg>,
+    /// Only the barrier after a store needs one.
+    temp: Option<Reg>,
 }
 
 impl<'a> Emit<'a> {
-    pub fn new(masm: &'a mut dyn Masm, temps: &'a [Reg]) -> Emit<'a> {
-        Emit { masm, temps: temps.iter() }
+    pub fn new(masm: &'a mut dyn Masm, temp: Option<Reg>) -> Emit<'a> {
+        Emit { masm, temp }
+    }
+
+    fn stubs(&self, hook: Hook) -> Mem {
+        thread_field!(self.masm, hooks).plus((hook as usize * std::mem::size_of::<HookStubs>()) as i32)
     }
 
     /// Adds to a temporary what of `base` does not fit an offset, and gives the rest.
@@ -264,11 +269,38 @@ impl<'a> Emit<'a> {
 
 impl Machine for Emit<'_> {
     type Word = Reg;
+    type Slot = Mem;
 
-    fn shift_right(&mut self, value: Reg, bits: u8) -> Reg {
-        let temp = *self.temps.next().expect("a temporary for the barrier");
-        self.masm.op64(Shr, temp, value, i32::from(bits));
+    fn address(&mut self, slot: Mem) -> Reg {
+        let temp = self.temp.expect("a temporary for the barrier");
+        self.masm.lea(W64, temp, slot);
         temp
+    }
+
+    fn xor(&mut self, temporary: Reg, other: Reg) -> Reg {
+        self.masm.op64(Xor, temporary, temporary, other);
+        temporary
+    }
+
+    fn shift_right(&mut self, temporary: Reg, bits: u8) -> Reg {
+        self.masm.op64(Shr, temporary, temporary, i32::from(bits));
+        temporary
+    }
+
+    fn when_any_from(&mut self, value: Reg, bit: u8, then: impl FnOnce(&mut Self)) {
+        let done = self.masm.label();
+        self.masm.branch64(Cond::Below, value, 1i64 << bit, done);
+        then(self);
+        self.masm.bind(done);
+    }
+
+    fn hook(&mut self, hook: Hook, slot: Mem) {
+        self.masm.call_if_set(self.stubs(hook), slot);
+    }
+
+    fn hook_range(&mut self, hook: Hook, first: Reg, last: Reg) {
+        set_runtime_arguments(self.masm, &[last.into()]);
+        self.masm.call_if_set(self.stubs(hook).plus(offset_of!(HookStubs, range) as i32), Mem::at(first, 0));
     }
 
     fn store_byte(&mut self, base: usize, index: Reg, byte: u8) {
@@ -305,20 +337,30 @@ pub fn encode(m: &mut dyn Masm, encoding: Encoding, reference: Reg, temp: Reg) -
     temp
 }
 
-/// Turns what was loaded from the heap into the reference to use.
-pub fn decode(m: &mut dyn Masm, barriers: &Barriers, value: Reg, load: Load) {
-    if let Encoding::Compressed { shift: shift @ 1.. } = barriers.encoding {
+/// Turns a reference as the heap holds it into its address.
+pub fn decode(m: &mut dyn Masm, encoding: Encoding, value: Reg) {
+    if let Encoding::Compressed { shift: shift @ 1.. } = encoding {
         m.op64(Shl, value, value, i32::from(shift));
     }
-    let healed = barriers.after_load(&mut Emit::new(m, &[]), value, load);
-    m.mov64(value, healed);
+}
+
+/// The barrier that comes before any read of a reference. It changes no register, and lets a null object pass.
+pub fn before_load(m: &mut dyn Masm, barriers: &Barriers, slot: Mem, load: Load) {
+    barriers.before_load(&mut Emit::new(m, None), slot, load);
+}
+
+/// Loads a reference. `to` may be part of the address.
+pub fn load_reference(m: &mut dyn Masm, barriers: &Barriers, load: Load, order: Order, to: Reg, from: Mem) {
+    before_load(m, barriers, from, load);
+    m.load(size_of(BasicType::Reference, barriers.encoding), order, to, from);
+    decode(m, barriers.encoding, to);
 }
 
 /// Loads a field or an element, with a float as its bits. `to` may be part of the address.
 pub fn load_value(m: &mut dyn Masm, barriers: &Barriers, ty: BasicType, order: Order, to: Reg, from: Mem) {
-    m.load(size_of(ty, barriers.encoding), order, to, from);
-    if ty == BasicType::Reference {
-        decode(m, barriers, to, Load::Strong);
+    match ty {
+        BasicType::Reference => load_reference(m, barriers, Load::Strong, order, to, from),
+        _ => m.load(size_of(ty, barriers.encoding), order, to, from),
     }
 }
 
@@ -330,29 +372,22 @@ pub fn with_store_barriers(
     temp: Reg,
     write: impl FnOnce(&mut dyn Masm),
 ) {
-    if !barriers.watches_stores() {
-        return write(m);
-    }
-    if barriers.acts_before_stores() {
-        m.lea(W64, temp, slot);
-        barriers.before_store(&mut Emit::new(m, &[temp]), temp);
-    }
+    barriers.before_store(&mut Emit::new(m, None), slot);
     write(m);
-    m.lea(W64, temp, slot);
-    barriers.after_store(&mut Emit::new(m, &[temp]), temp, value);
+    barriers.after_store(&mut Emit::new(m, Some(temp)), slot, Some(value));
 }
 
 /// Stores a reference, which is in a register or the constant 0.
 pub fn store_reference(m: &mut dyn Masm, barriers: &Barriers, order: Order, slot: Mem, value: Operand, temp: Reg) {
     let size = size_of(BasicType::Reference, barriers.encoding);
-    match value {
-        Operand::Reg(value) => with_store_barriers(m, barriers, (slot, value), temp, |m| {
-            let encoded = encode(m, barriers.encoding, value, temp);
-            m.store(size, order, slot, encoded.into());
-        }),
-        _ if barriers.ignores_null_stores() => m.store(size, order, slot, value),
-        _ => with_store_barriers(m, barriers, (slot, temp), temp, |m| m.store(size, order, slot, value)),
-    }
+    let Operand::Reg(value) = value else {
+        barriers.before_store(&mut Emit::new(m, None), slot);
+        return m.store(size, order, slot, value);
+    };
+    with_store_barriers(m, barriers, (slot, value), temp, |m| {
+        let encoded = encode(m, barriers.encoding, value, temp);
+        m.store(size, order, slot, encoded.into());
+    });
 }
 
 /// Reduces an int to the values of a smaller type, as a return or a store does.

@@ -16,7 +16,7 @@ fn the_interpreter_is_small_and_holds_its_return_points() {
         for encoding in [Encoding::Compressed { shift: 0 }, Encoding::Compressed { shift: 3 }, Encoding::Wide] {
             let environment = Environment {
                 target,
-                barriers: Barriers { encoding, set: BarrierSet::CardTable { base: 0 } },
+                barriers: Barriers { encoding, set: BarrierSet::cards(0) },
                 primitive_arrays: [ClassId(0x2000_0000); 8],
                 fenced_transitions: false,
                 runtime: |_| nothing,

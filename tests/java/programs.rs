@@ -6,6 +6,10 @@ const HEAPS: &[&[&str]] = &[
     &["-XX:-UseCompressedOops", "-XX:+VerifyGC", "-Xmn1m"],
     &["-XX:GCStressInterval=5000", "-Xbatch", "-XX:CompileThresholdScaling=0.01"],
 ];
+const CONCURRENT: &[&[&str]] = &[
+    &["-XX:+UseG1GC", "-XX:GCStressInterval=20000"],
+    &["-XX:+UseZGC", "-XX:GCStressInterval=20000", "-Xbatch", "-XX:CompileThresholdScaling=0.01"],
+];
 const NO_COLLECTION: &[&[&str]] = &[&["-XX:+UseEpsilonGC"]];
 
 /// `common` options go to HotSpot too.
@@ -27,7 +31,7 @@ fn agrees_with_hotspot(name: &str, common: &[&str], modes: &[&[&[&str]]]) {
 
 #[test]
 fn language() {
-    agrees_with_hotspot("Language", &[], &[TIERS, HEAPS, NO_COLLECTION]);
+    agrees_with_hotspot("Language", &[], &[TIERS, HEAPS, CONCURRENT, NO_COLLECTION]);
 }
 
 #[test]
@@ -39,17 +43,17 @@ fn speculation() {
 
 #[test]
 fn jni() {
-    agrees_with_hotspot("Jni", &[], &[TIERS, HEAPS]);
+    agrees_with_hotspot("Jni", &[], &[TIERS, HEAPS, CONCURRENT]);
 }
 
 #[test]
 fn memory() {
-    agrees_with_hotspot("Memory", &["-Xmx48m"], &[TIERS, HEAPS]);
+    agrees_with_hotspot("Memory", &["-Xmx48m"], &[TIERS, HEAPS, &[&["-XX:+UseG1GC"], &["-XX:+UseZGC"]]]);
 }
 
 #[test]
 fn management() {
-    agrees_with_hotspot("Management", &["-Xmx64m"], &[&[&[]]]);
+    agrees_with_hotspot("Management", &["-Xmx64m"], &[&[&[], &["-XX:+UseG1GC"], &["-XX:+UseZGC"]]]);
 }
 
 #[test]
@@ -59,12 +63,12 @@ fn foreign() {
 
 #[test]
 fn unloading() {
-    agrees_with_hotspot("Unloading", &[], &[&[&["-Xint"], &["-Xbatch", "-XX:+VerifyGC"], &[]]]);
+    agrees_with_hotspot("Unloading", &[], &[&[&["-Xint"], &["-Xbatch", "-XX:+VerifyGC"], &[]], &CONCURRENT[1..]]);
 }
 
 #[test]
 fn virtual_threads() {
-    agrees_with_hotspot("VirtualThreads", &[], &[TIERS, &HEAPS[..1]]);
+    agrees_with_hotspot("VirtualThreads", &[], &[TIERS, &HEAPS[..1], CONCURRENT]);
 }
 
 #[test]

@@ -55,6 +55,7 @@ pub fn create(options: Options, natives: Natives) -> Result<&'static Vm, StartEr
 /// Starts the class library on the calling thread, which becomes `main`. It has been attached, and has no frames.
 pub fn start(t: &Mutator) -> Throws<()> {
     library::load(t)?;
+    crate::memory::collect::start_collector();
     let initialize = |name| t.boot_class(name).and_then(|class| class.initialize(t).map(|()| class));
     initialize("java/lang/String")?;
     let system = initialize("java/lang/System")?;

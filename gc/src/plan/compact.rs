@@ -1,35 +1,31 @@
-//! The second half of a full collection: sliding compaction, after Kermany and Petrank's Compressor (2006).
+//! The second half of a full collection: sliding compaction.
 //!
-//! The objects that start in one block of the bitmap move as a group. An object's new address is its block's
-//! destination plus the marked bytes before it in the block, so headers are left alone, and references are updated in
-//! the same pass that moves the objects. Each worker slides its own chain of regions toward that chain's start.
-//! Pinned and nearly full regions stay, with fillers for their dead. Afterwards everything is old.
+//! New addresses come from [`Forwarding`], so references are updated in the same pass that moves the objects. Each worker
+//! slides its own chain of regions toward that chain's start. Pinned and nearly full regions stay, with fillers for their
+//! dead. Afterwards everything is old.
 
 use std::ops::Range;
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
 
-use super::Collection;
+use super::engine::Collection;
 use super::scan::{object_at, update_root};
 use super::work::{Claims, in_parallel};
 use super::young::close;
-use crate::layout::placement;
 use crate::object::Object;
-use crate::space::{BLOCK_BYTES, REGION_BYTES, RegionKind};
+use crate::space::{Forwarding, REGION_BYTES, RegionKind};
 
 /// A region with more than this alive is not worth moving.
 const DENSE_BYTES: usize = REGION_BYTES / 16 * 15;
 
 /// `tight` leaves no gap that can be avoided. Returns the unused ends of old regions.
-pub(super) fn compact(collection: &Collection, destinations: &[AtomicUsize], tight: bool) -> Vec<Range<usize>> {
+pub(super) fn compact(collection: &Collection, tight: bool) -> Vec<Range<usize>> {
     let space = collection.space;
-    let compactor = Compactor { collection, destinations };
+    let compactor = Compactor { collection, forwarding: &collection.watch.forwarding };
     let (mut moving, mut staying) = (Vec::new(), Vec::new());
-    for (index, kind) in space.regions().filter(|(_, kind)| !matches!(kind, RegionKind::Free | RegionKind::LargeTail)) {
-        let live = collection.marks.marked_bytes(space.start_of(index)..space.start_of(index + 1));
+    for (index, kind) in space.occupied() {
+        let live = collection.marks.marked_bytes(collection.region(index));
         if live == 0 {
             collection.release(index);
-        } else if matches!(kind, RegionKind::YoungLarge | RegionKind::OldLarge) {
+        } else if kind.is_large() {
             space.set_kind(index, RegionKind::OldLarge);
             staying.push(index);
         } else if collection.is_pinned(index) || (live > DENSE_BYTES && !tight) {
@@ -68,55 +64,30 @@ struct Chain {
 
 struct Compactor<'a> {
     collection: &'a Collection<'a>,
-    /// For each block, where its first marked word would go, had that moved with the block's group.
-    destinations: &'a [AtomicUsize],
+    forwarding: &'a Forwarding,
 }
 
 impl Compactor<'_> {
-    /// The marked objects of a region with their sizes. Each may be moved once it has been yielded.
     fn live(&self, index: usize) -> impl Iterator<Item = (usize, usize)> {
-        let mut rest = self.collection.space.extent(index);
-        std::iter::from_fn(move || {
-            let address = self.collection.marks.next_marked(rest.clone())?;
-            let bytes = object_at(address).size();
-            rest.start = address + bytes;
-            Some((address, bytes))
-        })
+        self.collection.marks.objects(self.collection.region(index))
     }
 
     fn plan(&self, regions: &Claims<usize>) -> Chain {
-        let (space, marks) = (self.collection.space, self.collection.marks);
         let (mut chain, mut room) = (Chain::default(), 0..0);
         while let Some(&index) = regions.claim() {
             chain.regions.push(index);
-            let mut live = self.live(index).peekable();
-            while let Some((first, mut last_bytes)) = live.next() {
-                let mut before_last = 0;
-                while let Some((_, bytes)) = live.next_if(|(next, _)| next / BLOCK_BYTES == first / BLOCK_BYTES) {
-                    before_last += std::mem::replace(&mut last_bytes, bytes);
-                }
-                let bytes = before_last + last_bytes;
-                if room.len() < bytes {
-                    room = space.extent(chain.regions[chain.filled]);
-                    chain.filled += 1;
-                }
-                // Only a group's last object can be long enough to want a cache line. Nothing may move up.
-                let padded = placement(room.start + before_last, last_bytes) - before_last;
-                let start = if padded <= first && padded + bytes <= room.end { padded } else { room.start };
-                self.destinations[marks.block(first)].store(start - marks.marked_before(first), Relaxed);
-                room.start = start + bytes;
-            }
+            self.forwarding.plan(self.collection.region(index), &mut room, true, || {
+                chain.filled += 1;
+                Some(self.collection.region(chain.regions[chain.filled - 1]))
+            });
         }
         chain
     }
 
     #[inline(always)]
     fn forward(&self, address: usize) -> usize {
-        let marks = self.collection.marks;
-        if self.collection.space.kind_at(address) != RegionKind::Evacuating {
-            return address;
-        }
-        self.destinations[marks.block(address)].load(Relaxed) + marks.marked_before(address)
+        let moves = self.collection.space.kind_at(address) == RegionKind::Evacuating;
+        if moves { self.forwarding.forward(address) } else { address }
     }
 
     #[inline(always)]

@@ -1,9 +1,9 @@
-//! `java.lang.ref` and weak roots, for young and full collections alike.
+//! `java.lang.ref` and weak roots, for every kind of trace.
 //!
 //! A trace does not follow the referent of an active reference, but lists the reference. Once all that is strongly
 //! reachable is known, the list is settled in order of strength.
 
-use super::Collection;
+use super::engine::Collection;
 use super::scan::{Slots, load_root, object_at, store_root, update_root};
 use crate::object::shape_at;
 use crate::shape::Strength;

@@ -3,7 +3,7 @@
 //! Throughout the plan, an address that comes out of a root or a slot is trusted to be an object's.
 
 use std::ops::Range;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::sync::atomic::{AtomicU32, AtomicUsize};
 
 use crate::barrier::Encoding;
@@ -16,7 +16,7 @@ const ROOT_TAG: usize = 7;
 
 /// Reads and writes reference slots, with no barrier.
 #[derive(Clone, Copy)]
-pub(super) struct Slots {
+pub(crate) struct Slots {
     pub encoding: Encoding,
     pub layout: ReferenceLayout,
 }
@@ -44,6 +44,23 @@ impl Slots {
                     AtomicU32::from_ptr(slot as *mut u32).store((address >> shift) as u32, Relaxed)
                 }
                 Encoding::Wide => AtomicUsize::from_ptr(slot as *mut usize).store(address, Relaxed),
+            }
+        }
+    }
+
+    /// Stores `new` if the slot still holds `old`. Release publishes a copy to threads that depend on its address.
+    #[inline(always)]
+    pub fn replace(self, slot: usize, old: usize, new: usize) {
+        // SAFETY: as for `load`.
+        unsafe {
+            match self.encoding {
+                Encoding::Compressed { shift } => {
+                    let (old, new) = ((old >> shift) as u32, (new >> shift) as u32);
+                    _ = AtomicU32::from_ptr(slot as *mut u32).compare_exchange(old, new, Release, Relaxed);
+                }
+                Encoding::Wide => {
+                    _ = AtomicUsize::from_ptr(slot as *mut usize).compare_exchange(old, new, Release, Relaxed)
+                }
             }
         }
     }

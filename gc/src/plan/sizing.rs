@@ -3,20 +3,29 @@
 //! Eden starts small enough to stay in the last-level cache, where allocation is fastest, and grows only while young
 //! collections take a noticeable share of the time. The old generation may grow in proportion to what is alive in it.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::young::{AGES, Tenuring};
 use crate::config::Config;
+use crate::heap::Cause;
 use crate::space::REGION_BYTES;
 
 const MEGABYTE: usize = (1 << 20) / REGION_BYTES;
 const MIN_EDEN: usize = 16 * MEGABYTE;
-const MIN_OLD_HEADROOM: usize = 96 * MEGABYTE;
+/// The least that a pause goal may leave of eden.
+const TINY_EDEN: usize = MEGABYTE;
+pub(super) const MIN_OLD_HEADROOM: usize = 96 * MEGABYTE;
+/// Large objects cost nothing to keep young, but the scan of their slots.
+const LARGE_TENURE: usize = 2;
 /// Below this much copying, starting other workers costs more than it saves.
 const SHARED_COPY_BYTES: usize = 768 * 1024;
-/// Likewise for the cards of this many old regions, and for a full collection.
+/// Likewise for the cards of this many old regions.
 const SHARED_CARD_REGIONS: usize = 1024 * MEGABYTE;
-const SHARED_FULL_REGIONS: usize = 8 * MEGABYTE;
+
+/// How many free regions a collection must leave.
+pub(super) fn regions_wanted(cause: Cause) -> usize {
+    if let Cause::Allocation(bytes) = cause { bytes / REGION_BYTES + 1 } else { 0 }
+}
 
 pub(super) struct Sizing {
     limit: usize,
@@ -28,6 +37,7 @@ pub(super) struct Sizing {
     /// Recent young pauses and the time between them, decaying.
     paused: Duration,
     ran: Duration,
+    resumed: Instant,
     /// A full collection is due when more than this is in use after a young one.
     full_at: usize,
 }
@@ -44,6 +54,7 @@ impl Sizing {
             last_copied: SHARED_COPY_BYTES,
             paused: Duration::ZERO,
             ran: Duration::ZERO,
+            resumed: Instant::now(),
             full_at: MIN_OLD_HEADROOM.max(initial / 3 * 2),
         }
     }
@@ -53,16 +64,31 @@ impl Sizing {
         self.eden.min((self.limit - used) * 2 / 3).max(1)
     }
 
+    pub fn eden(&self) -> usize {
+        self.eden
+    }
+
+    pub fn limit_eden(&mut self, most: usize) {
+        if !self.eden_is_fixed {
+            self.eden = self.eden.min(most.max(TINY_EDEN));
+        }
+    }
+
+    pub fn full_at(&self) -> usize {
+        self.full_at
+    }
+
+    /// The program goes on.
+    pub fn resume(&mut self) {
+        self.resumed = Instant::now();
+    }
+
     pub fn tenuring(&self) -> Tenuring {
-        Tenuring { age: self.tenure_age, regions: self.eden.min(self.limit / 3).div_ceil(3) }
+        Tenuring { age: self.tenure_age, large_age: LARGE_TENURE, regions: self.eden.min(self.limit / 3).div_ceil(3) }
     }
 
     pub fn young_is_worth_sharing(&self, used: usize) -> bool {
         self.last_copied >= SHARED_COPY_BYTES || used >= SHARED_CARD_REGIONS + self.eden
-    }
-
-    pub fn full_is_worth_sharing(&self, used: usize) -> bool {
-        used >= SHARED_FULL_REGIONS
     }
 
     /// Whether a young collection that left `used` must be followed by a full one, for `wanted` more regions.
@@ -70,7 +96,8 @@ impl Sizing {
         used > self.full_at || used + wanted.max(self.limit / 8) > self.limit
     }
 
-    pub fn after_young(&mut self, pause: Duration, interval: Duration, copied: &[usize; AGES]) {
+    pub fn after_young(&mut self, pause: Duration, copied: &[usize; AGES]) {
+        let interval = self.resumed.elapsed().saturating_sub(pause);
         self.last_copied = copied.iter().sum();
         // Objects may be copied again as long as that is little beside eden.
         let cheap = self.eden * REGION_BYTES / 32;

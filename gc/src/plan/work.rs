@@ -78,25 +78,32 @@ impl Stack {
         }
     }
 
-    /// The newest task. Now and then it first offers older ones to idle workers.
+    /// The newest task, unless the trace must stop. Now and then it first offers older ones to idle workers.
     #[inline(always)]
     pub fn pop(&mut self, pool: &Pool) -> Option<Task> {
         self.popped += 1;
-        if self.popped.is_multiple_of(Stack::POPS_PER_OFFER) && self.words.len() > 1 && pool.wanted.load(Relaxed) {
-            pool.give(&mut self.words);
+        if self.popped.is_multiple_of(Stack::POPS_PER_OFFER) && !pool.attend(&mut self.words) {
+            self.popped -= 1;
+            return None;
         }
         let word = self.words.pop()?;
         if word & 1 == 0 {
             return Some(Task::One(word));
         }
+        // A stretch is as much work as many objects.
+        self.popped |= Stack::POPS_PER_OFFER - 1;
         let start = word & ((1 << Stack::LENGTH_SHIFT) - 2);
         Some(Task::Slots(start..start + (word >> Stack::LENGTH_SHIFT)))
     }
 }
 
+/// Tells whether a trace must stop for now. Once it has said so, it goes on saying so.
+pub(super) type Stop<'a> = &'a (dyn Fn() -> bool + Sync);
+
 /// Where tasks change hands. Its lock orders a giver's writes to the heap before the taker's reads.
 #[derive(Default)]
-pub(super) struct Pool {
+pub(super) struct Pool<'a> {
+    stop: Option<Stop<'a>>,
     state: Mutex<PoolState>,
     changed: Condvar,
     wanted: AtomicBool,
@@ -107,25 +114,42 @@ struct PoolState {
     packets: Vec<Vec<usize>>,
     busy: usize,
     idle: usize,
+    is_stopped: bool,
 }
 
-impl Pool {
+impl<'a> Pool<'a> {
+    pub fn new(mut packets: Vec<Vec<usize>>, stop: Option<Stop<'a>>) -> Pool<'a> {
+        packets.retain(|packet| !packet.is_empty());
+        Pool { stop, state: Mutex::new(PoolState { packets, ..PoolState::default() }), ..Pool::default() }
+    }
+
+    /// The tasks that are left, if the trace was stopped.
+    pub fn into_packets(self) -> Vec<Vec<usize>> {
+        self.state.into_inner().packets
+    }
+
     /// Counts the caller as busy. It must do so before it claims any work.
     pub fn join(&self) {
         self.state.lock().busy += 1;
     }
 
-    /// Waits for tasks for an empty stack. `false` means that the trace is complete.
+    /// Waits for tasks for a stack that gives none. `false` means that the trace is complete, or stopped.
     pub fn take(&self, stack: &mut Stack) -> bool {
         let mut state = self.state.lock();
         state.busy -= 1;
+        if !stack.words.is_empty() {
+            state.packets.push(std::mem::take(&mut stack.words));
+            state.is_stopped = true;
+        }
         loop {
-            if let Some(packet) = state.packets.pop() {
-                stack.words.extend(packet);
+            if !state.is_stopped
+                && let Some(packet) = state.packets.pop()
+            {
+                stack.words = packet;
                 state.busy += 1;
                 return true;
             }
-            if state.busy == 0 {
+            if state.busy == 0 || state.is_stopped {
                 self.wanted.store(false, Relaxed);
                 self.changed.notify_all();
                 return false;
@@ -135,6 +159,15 @@ impl Pool {
             self.changed.wait(&mut state);
             state.idle -= 1;
         }
+    }
+
+    /// Shares tasks if a worker is idle, and tells whether to go on.
+    #[inline]
+    fn attend(&self, words: &mut Vec<usize>) -> bool {
+        if words.len() > 1 && self.wanted.load(Relaxed) {
+            self.give(words);
+        }
+        self.stop.is_none_or(|stop| !stop())
     }
 
     #[cold]

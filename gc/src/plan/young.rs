@@ -1,4 +1,5 @@
-//! The young collection: a parallel, depth-first copy of what the roots and dirty cards reach.
+//! The young collection: a parallel, depth-first copy of what the roots and dirty cards reach. G1's mixed collection is
+//! the same, with the candidates up to some rank, and their cards.
 //!
 //! A worker claims an object by replacing its header: with the copy's address, or, if the object must stay (it is
 //! large, its region is pinned, or there is no room), with the header itself and a bit. Regions in which small objects
@@ -8,7 +9,7 @@ use std::ops::Range;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::Collection;
+use super::engine::Collection;
 use super::references::{self, Discovery, Tracer};
 use super::scan::{Slots, fields, flat_slots, object_at, prefetch, update_root};
 use super::work::{Claims, Pool, Stack, Task, in_parallel};
@@ -21,8 +22,6 @@ const FORWARDED: u64 = 1;
 const STAYS: u64 = 2;
 const AGE_SHIFT: u32 = 32 + state::AGE_SHIFT;
 pub(super) const AGES: usize = (state::AGE_MASK >> state::AGE_SHIFT) as usize + 1;
-/// Large objects cost nothing to keep young, but the scan of their slots.
-const LARGE_TENURE: usize = 2;
 const ROOTS_PER_CLAIM: usize = 512;
 
 /// How far objects may stay young.
@@ -30,8 +29,13 @@ const ROOTS_PER_CLAIM: usize = 512;
 pub(super) struct Tenuring {
     /// Objects that have survived this many collections are promoted.
     pub age: usize,
+    pub large_age: usize,
     /// Survivors beyond this many regions are promoted too.
     pub regions: usize,
+}
+
+impl Tenuring {
+    pub const AT_ONCE: Tenuring = Tenuring { age: 0, large_age: 0, regions: 0 };
 }
 
 #[derive(Default)]
@@ -50,9 +54,9 @@ enum Source<'a> {
 }
 
 /// `open` has the unused ends of old regions, each starting on a card; promotion fills them first.
-pub(super) fn collect(collection: &Collection, tenuring: Tenuring, open: &mut Vec<Range<usize>>) -> Outcome {
+pub(super) fn collect(collection: &Collection, tenuring: Tenuring, rank: u8, open: &mut Vec<Range<usize>>) -> Outcome {
     let space = collection.space;
-    let sources = Claims::new(condemn(collection, open));
+    let sources = Claims::new(condemn(collection, rank, open));
     let (pool, survivor_regions) = (Pool::default(), AtomicUsize::new(0));
     let spare = parking_lot::Mutex::new(std::mem::take(open));
     let mut workers = in_parallel(collection.workers, || {
@@ -74,7 +78,7 @@ pub(super) fn collect(collection: &Collection, tenuring: Tenuring, open: &mut Ve
         };
         pool.join();
         while let Some(source) = sources.claim() {
-            worker.scan_source(source);
+            worker.scan_source(collection, rank, source);
             worker.drain();
         }
         while pool.take(&mut worker.stack) {
@@ -94,7 +98,7 @@ pub(super) fn collect(collection: &Collection, tenuring: Tenuring, open: &mut Ve
         outcome.out_of_room |= worker.outcome.out_of_room;
         outcome.copied.iter_mut().zip(worker.outcome.copied).for_each(|(sum, bytes)| *sum += bytes);
     }
-    sweep(collection, stayed);
+    sweep(collection, tenuring, stayed);
     outcome
 }
 
@@ -106,15 +110,17 @@ pub(super) fn close(cards: &Cards, unused: Range<usize>) -> Option<Range<usize>>
     (card < unused.end).then_some(card..unused.end)
 }
 
-/// Marks the young regions for collection, and lists all that may refer into them.
-fn condemn<'a>(collection: &'a Collection, open: &[Range<usize>]) -> Vec<Source<'a>> {
+/// Marks the young regions and the candidates up to `rank` for collection, and lists all that may refer into them.
+fn condemn<'a>(collection: &'a Collection, rank: u8, open: &[Range<usize>]) -> Vec<Source<'a>> {
     let space = collection.space;
     let mut sources: Vec<_> = collection.roots.strong.chunks(ROOTS_PER_CLAIM).map(Source::Roots).collect();
     for (index, kind) in space.regions() {
+        let is_due =
+            kind == RegionKind::Young || kind == RegionKind::Candidate && space.rank_at(space.start_of(index)) <= rank;
         match kind {
-            RegionKind::Young if collection.is_pinned(index) => space.set_kind(index, RegionKind::Retained),
-            RegionKind::Young => space.set_kind(index, RegionKind::Evacuating),
-            RegionKind::Old => {
+            _ if is_due && collection.is_pinned(index) => space.set_kind(index, RegionKind::Retained),
+            _ if is_due => space.set_kind(index, RegionKind::Evacuating),
+            RegionKind::Old | RegionKind::Candidate => {
                 // The cards of an open end are left alone, because objects arrive there meanwhile.
                 let Range { start, end } = space.extent(index);
                 let end = open.iter().find(|unused| unused.end == end).map_or(end, |unused| unused.start);
@@ -134,7 +140,7 @@ fn condemn<'a>(collection: &'a Collection, open: &[Range<usize>]) -> Vec<Source<
 }
 
 /// Frees the condemned regions, but for those in which something stayed.
-fn sweep(collection: &Collection, mut stayed: Vec<usize>) {
+fn sweep(collection: &Collection, tenuring: Tenuring, mut stayed: Vec<usize>) {
     let (space, cards) = (collection.space, collection.cards);
     stayed.sort_unstable();
     stayed.iter().for_each(|&address| _ = object_at(address).header().fetch_and(!STAYS, Relaxed));
@@ -154,7 +160,7 @@ fn sweep(collection: &Collection, mut stayed: Vec<usize>) {
             }
             cards.fill(end..extent.end);
             space.set_kind(index, RegionKind::Old);
-        } else if age(object_at(here[0]).header().load(Relaxed)) > LARGE_TENURE {
+        } else if age(object_at(here[0]).header().load(Relaxed)) > tenuring.large_age {
             space.set_kind(index, RegionKind::OldLarge);
         }
     }
@@ -184,7 +190,7 @@ struct Evacuator<'a> {
     space: &'a Space,
     cards: &'a Cards,
     slots: Slots,
-    pool: &'a Pool,
+    pool: &'a Pool<'a>,
     /// No other worker runs, so claims need not be atomic.
     alone: bool,
     tenuring: Tenuring,
@@ -205,7 +211,7 @@ impl Evacuator<'_> {
         address != 0 && self.space.kind_at(address) >= RegionKind::YoungLarge
     }
 
-    fn scan_source(&mut self, source: &Source) {
+    fn scan_source(&mut self, collection: &Collection, rank: u8, source: &Source) {
         let (cards, slots) = (self.cards, self.slots);
         match source {
             Source::Roots(roots) => {
@@ -216,12 +222,12 @@ impl Evacuator<'_> {
                     );
                 }
             }
-            Source::Cards(range) => cards.take_dirty(range.clone(), |dirty| {
-                cards.objects_in(dirty.clone(), |object| {
+            Source::Cards(range) => cards.take(range.clone(), rank, |dirty| {
+                collection.objects_in(dirty.clone(), |object| {
                     slots.each_within(object, dirty.clone(), |slot| self.note(slot))
                 });
             }),
-            Source::LargeCards(object, range) => cards.take_dirty(range.clone(), |dirty| {
+            Source::LargeCards(object, range) => cards.take(range.clone(), rank, |dirty| {
                 slots.each_within(object_at(*object), dirty, |slot| self.note(slot));
             }),
         }
@@ -230,9 +236,15 @@ impl Evacuator<'_> {
     #[inline(always)]
     fn note(&mut self, slot: usize) {
         let address = self.slots.load(slot);
-        if self.is_condemned(address) {
+        if address == 0 {
+            return;
+        }
+        let kind = self.space.kind_at(address);
+        if kind >= RegionKind::YoungLarge {
             prefetch(address);
             self.stack.push(slot);
+        } else if kind == RegionKind::Candidate {
+            self.cards.remember(slot, self.space.rank_at(address));
         }
     }
 
@@ -277,8 +289,10 @@ impl Evacuator<'_> {
         if let Err(winner) = self.claim(object, header, copy as u64 | FORWARDED) {
             return winner;
         }
+        // An old object has the greatest age, so that it stays old if its region is evacuated.
+        let new_header = if promoted { header | u64::from(state::AGE_MASK) << 32 } else { aged(header) };
         // SAFETY: the room is this worker's, and the original's body no longer changes.
-        unsafe { copy_object(address, copy, bytes, aged(header)) };
+        unsafe { copy_object(address, copy, bytes, new_header) };
         if promoted {
             self.cards.fill(self.promoted.start..copy);
             self.cards.record(copy, bytes);
@@ -310,7 +324,7 @@ impl Evacuator<'_> {
             return winner;
         }
         let index = self.space.index_of(object.address());
-        if self.space.kind(index) == RegionKind::YoungLarge && age(header) >= LARGE_TENURE {
+        if self.space.kind(index) == RegionKind::YoungLarge && age(header) >= self.tenuring.large_age {
             self.cards.clean(self.space.extent(index));
         }
         self.stayed.push(object.address());

@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::Table;
 use crate::layout::OBJECT_ALIGNMENT as WORD;
+use crate::object::Object;
 
 /// The heap that one word of the bitmap covers.
 pub(crate) const BLOCK_BYTES: usize = 64 * WORD;
@@ -74,6 +75,19 @@ impl Bitmap {
             }
         }
         None
+    }
+
+    /// The address and size of each marked object in `range`, which does not start inside one. Each may be moved once
+    /// it has been yielded.
+    #[inline]
+    pub fn objects(&self, mut range: Range<usize>) -> impl Iterator<Item = (usize, usize)> {
+        std::iter::from_fn(move || {
+            let address = self.next_marked(range.clone())?;
+            // SAFETY: a marked word that follows an object or an unmarked word starts an object.
+            let bytes = unsafe { Object::at(address) }.size();
+            range.start = address + bytes;
+            Some((address, bytes))
+        })
     }
 
     pub fn marked_bytes(&self, blocks: Range<usize>) -> usize {

@@ -1,6 +1,8 @@
 //! The card table, and the table that finds the first object of a card in an old region.
 //!
-//! Only the cards of old regions mean anything: a clean one covers no reference to a young object.
+//! Only the cards of old regions mean anything. Young regions have rank 0, and G1's candidates ranks from 1 up; a card
+//! holds no more than the lowest rank that its slots refer into. So one table is the remembered set of the young
+//! generation and of every batch of candidates. Outside pauses cards only ever go down.
 
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
@@ -12,7 +14,7 @@ use crate::layout::OBJECT_ALIGNMENT;
 use crate::object::Object;
 
 pub(crate) const CARD_BYTES: usize = 1 << CARD_SHIFT;
-const CLEAN: u8 = 0xff;
+pub(crate) const CLEAN: u8 = 0xff;
 /// The VM's own reservation starts here.
 const METADATA: usize = 0x2000_0000;
 
@@ -47,8 +49,17 @@ impl Cards {
         self.card(slot).store(DIRTY, Relaxed);
     }
 
-    pub fn is_dirty(&self, slot: usize) -> bool {
-        self.card(slot).load(Relaxed) == DIRTY
+    /// Notes that the slot refers into a candidate.
+    #[inline]
+    pub fn remember(&self, slot: usize, rank: u8) {
+        if self.rank(slot) > rank {
+            self.card(slot).fetch_min(rank, Relaxed);
+        }
+    }
+
+    #[inline]
+    pub fn rank(&self, slot: usize) -> u8 {
+        self.card(slot).load(Relaxed)
     }
 
     /// Cleans the cards of `range`, which no other thread is using.
@@ -57,19 +68,20 @@ impl Cards {
         unsafe { self.card(range.start).as_ptr().write_bytes(CLEAN, range.len() >> CARD_SHIFT) };
     }
 
-    /// Cleans each run of dirty cards in `range` (whole cards, which no other thread is using), then visits it.
+    /// Cleans each run of cards up to `rank` in `range` (whole cards, which no other thread is using), then visits it.
     #[inline]
-    pub fn take_dirty(&self, range: Range<usize>, mut visit: impl FnMut(Range<usize>)) {
+    pub fn take(&self, range: Range<usize>, rank: u8, mut visit: impl FnMut(Range<usize>)) {
         const GROUP: usize = 32;
         let mut at = range.start;
         while at < range.end {
             // SAFETY: the group is inside the range, which the caller has to itself.
-            let group_is_clean = || unsafe { self.card(at).as_ptr().cast::<[u8; GROUP]>().read() } == [CLEAN; GROUP];
+            let group = || unsafe { self.card(at).as_ptr().cast::<[u8; GROUP]>().read() };
+            let group_is_clean = || !group().iter().fold(false, |any, &card| any | (card <= rank));
             if at.is_multiple_of(GROUP * CARD_BYTES) && at + GROUP * CARD_BYTES <= range.end && group_is_clean() {
                 at += GROUP * CARD_BYTES;
-            } else if self.is_dirty(at) {
+            } else if self.rank(at) <= rank {
                 let start = at;
-                at = (start..range.end).step_by(CARD_BYTES).find(|&card| !self.is_dirty(card)).unwrap_or(range.end);
+                at = (start..range.end).step_by(CARD_BYTES).find(|&card| self.rank(card) > rank).unwrap_or(range.end);
                 self.clean(start..at);
                 visit(start..at);
             } else {
@@ -89,29 +101,18 @@ impl Cards {
         }
     }
 
-    /// Turns a gap in an old region into a filler: a header with no class, and the gap's size as its state word.
+    /// Turns a gap in an old region into a filler.
     pub fn fill(&self, gap: Range<usize>) {
         if !gap.is_empty() {
-            // SAFETY: the gap is aligned memory of the heap that holds no live object.
-            unsafe { (gap.start as *mut u64).write((gap.len() as u64) << 32) };
             self.record(gap.start, gap.len());
+            place_filler(gap);
         }
     }
 
     /// Calls `visit` with each object of an old region that overlaps `range`, which starts on a card.
     #[inline]
-    pub fn objects_in(&self, range: Range<usize>, mut visit: impl FnMut(Object)) {
-        let mut at = self.covering(range.start);
-        while at < range.end {
-            // SAFETY: an old region is a sequence of objects and fillers, both of which have headers.
-            let object = unsafe { Object::at(at) };
-            if object.class_word() == 0 {
-                at += object.state().load(Relaxed) as usize;
-            } else {
-                at += object.size();
-                visit(object);
-            }
-        }
+    pub fn objects_in(&self, range: Range<usize>, visit: impl FnMut(Object)) {
+        walk(self.covering(range.start)..range.end, visit);
     }
 
     /// The object or filler that covers the first byte of a card in an old region.
@@ -119,5 +120,30 @@ impl Cards {
     pub fn covering(&self, card: usize) -> usize {
         let word = self.starts[(card - self.heap) >> CARD_SHIFT].load(Relaxed);
         card - card % REGION_BYTES + usize::from(word) * OBJECT_ALIGNMENT
+    }
+}
+
+/// Makes a gap in the heap walkable, by a header with no class that has the gap's size as its state word.
+#[inline]
+pub(crate) fn place_filler(gap: Range<usize>) {
+    if !gap.is_empty() {
+        // SAFETY: the gap is aligned memory of the heap that holds no live object.
+        unsafe { (gap.start as *mut u64).write((gap.len() as u64) << 32) };
+    }
+}
+
+/// Calls `visit` with each object that starts in `range`, which is a sequence of objects, fillers and zero words.
+#[inline]
+pub(crate) fn walk(range: Range<usize>, mut visit: impl FnMut(Object)) {
+    let mut at = range.start;
+    while at < range.end {
+        // SAFETY: objects and fillers both have headers.
+        let object = unsafe { Object::at(at) };
+        if object.class_word() == 0 {
+            at += (object.state().load(Relaxed) as usize).max(OBJECT_ALIGNMENT);
+        } else {
+            at += object.size();
+            visit(object);
+        }
     }
 }

@@ -5,6 +5,7 @@
 
 mod bitmap;
 mod cards;
+mod forwarding;
 mod mapping;
 
 use std::ops::Range;
@@ -16,10 +17,12 @@ use parking_lot::Mutex;
 use crate::barrier::Encoding;
 use crate::layout::placement;
 pub(crate) use bitmap::{BLOCK_BYTES, Bitmap};
-pub(crate) use cards::{CARD_BYTES, Cards};
+pub(crate) use cards::{CARD_BYTES, CLEAN, Cards, place_filler, walk};
+pub(crate) use forwarding::Forwarding;
 pub(crate) use mapping::{Mapping, Table};
 
-pub(crate) const REGION_SHIFT: u32 = 18;
+/// A region has `1 << REGION_SHIFT` bytes, and is aligned to that.
+pub const REGION_SHIFT: u8 = 18;
 pub(crate) const REGION_BYTES: usize = 1 << REGION_SHIFT;
 /// Objects above this size are large.
 pub(crate) const LARGE_BYTES: usize = REGION_BYTES / 2;
@@ -39,7 +42,9 @@ pub(crate) enum RegionKind {
     OldLarge,
     /// A further region of a large object.
     LargeTail,
-    /// Holds new objects, or ones that survived young collections. It has gaps, so it cannot be walked.
+    /// An old region that G1 means to evacuate, and so remembers the references to.
+    Candidate,
+    /// Holds new objects, or ones that survived young collections.
     Young,
     YoungLarge,
     /// During a young collection: live objects stay, because the region is pinned.
@@ -48,14 +53,27 @@ pub(crate) enum RegionKind {
     Evacuating,
 }
 
+impl RegionKind {
+    /// Whether objects start in such a region.
+    pub fn has_objects(self) -> bool {
+        !matches!(self, RegionKind::Free | RegionKind::LargeTail)
+    }
+
+    pub fn is_large(self) -> bool {
+        matches!(self, RegionKind::OldLarge | RegionKind::YoungLarge)
+    }
+}
+
 struct Region {
     /// For the first region of a large object, the length of its run.
     run: AtomicU32,
     /// Whether the memory has been used, and so is neither zero nor uncommitted.
     touched: AtomicBool,
+    /// For a candidate, which batch it is evacuated in, from 1 up.
+    rank: AtomicU8,
 }
 
-/// Region tables change under `lowest_free`'s lock, or in a collection, which a safepoint orders with everything else.
+/// Regions are taken and released under `lowest_free`'s lock. Otherwise only the collector changes them.
 pub(crate) struct Space {
     memory: Mapping,
     pub encoding: Encoding,
@@ -64,6 +82,7 @@ pub(crate) struct Space {
     /// How many regions may be in use at once.
     pub limit: usize,
     used: AtomicUsize,
+    young: AtomicUsize,
     touched: AtomicUsize,
     /// No region from here up has ever been used.
     high_water: AtomicUsize,
@@ -103,6 +122,7 @@ impl Space {
             regions,
             limit,
             used: zero(),
+            young: zero(),
             touched: zero(),
             high_water: zero(),
             lowest_free,
@@ -146,14 +166,44 @@ impl Space {
         placement(self.start_of(index), LARGE_BYTES)
     }
 
-    #[inline]
+    /// Changes the kind of a region in use, or of the first of a run.
     pub fn set_kind(&self, index: usize, kind: RegionKind) {
+        let run = self.regions[index].run.load(Relaxed) as usize;
+        match (self.kind(index) >= RegionKind::Young, kind >= RegionKind::Young) {
+            (false, true) => _ = self.young.fetch_add(run, Relaxed),
+            (true, false) => _ = self.young.fetch_sub(run, Relaxed),
+            _ => {}
+        }
         self.kinds[index].store(kind as u8, Relaxed);
+    }
+
+    pub fn make_candidate(&self, index: usize, rank: u8) {
+        self.regions[index].rank.store(rank, Relaxed);
+        self.set_kind(index, RegionKind::Candidate);
+    }
+
+    /// The rank of the candidate that holds `address`.
+    #[inline]
+    pub fn rank_at(&self, address: usize) -> u8 {
+        self.regions[self.index_of(address)].rank.load(Relaxed)
     }
 
     /// Every region that may be in use, with its kind.
     pub fn regions(&self) -> impl Iterator<Item = (usize, RegionKind)> {
         (0..self.high_water.load(Relaxed)).map(|index| (index, self.kind(index)))
+    }
+
+    /// The regions in which objects start.
+    pub fn occupied(&self) -> impl Iterator<Item = (usize, RegionKind)> {
+        self.regions().filter(|(_, kind)| kind.has_objects())
+    }
+
+    pub fn young_regions(&self) -> usize {
+        self.young.load(Relaxed)
+    }
+
+    pub fn free_regions(&self) -> usize {
+        self.limit - self.used_regions()
     }
 
     pub fn used_regions(&self) -> usize {
@@ -179,18 +229,19 @@ impl Space {
         })?;
         let first = last + 1 - count;
         let mut stale_end = first;
+        self.regions[first].run.store(count as u32, Relaxed);
+        self.set_kind(first, kind);
+        (first + 1..=last).for_each(|index| self.set_kind(index, RegionKind::LargeTail));
         for index in first..=last {
-            self.set_kind(index, if index == first { kind } else { RegionKind::LargeTail });
             if self.regions[index].touched.swap(true, Relaxed) {
                 stale_end = index + 1;
             } else {
                 self.touched.fetch_add(1, Relaxed);
             }
         }
-        self.regions[first].run.store(count as u32, Relaxed);
         self.used.fetch_add(count, Relaxed);
         self.high_water.fetch_max(last + 1, Relaxed);
-        self.uncommit_beyond(self.limit);
+        self.uncommit_down_to(self.limit, usize::MAX);
         Some((first, self.start_of(first)..self.start_of(stale_end)))
     }
 
@@ -203,13 +254,24 @@ impl Space {
         *lowest_free = first.min(*lowest_free);
     }
 
-    /// Returns the highest free regions to the kernel until no more than `keep` are committed. The caller excludes
-    /// [`Space::take`].
+    /// Returns the highest free regions to the kernel until no more than `keep` are committed. It works in steps, so
+    /// that a thread which allocates never waits for long.
     pub fn uncommit_beyond(&self, keep: usize) {
+        const STEP: usize = 8;
+        let mut end = usize::MAX;
+        while self.committed_regions() > keep && end > 0 {
+            let no_taking = self.lowest_free.lock();
+            end = self.uncommit_down_to(keep.max(self.committed_regions().saturating_sub(STEP)), end);
+            parking_lot::MutexGuard::unlock_fair(no_taking);
+        }
+    }
+
+    /// Looks only below `end`, and returns where to go on. The caller holds the lock.
+    fn uncommit_down_to(&self, keep: usize, end: usize) -> usize {
         let spare = |index: usize| self.kind(index) == RegionKind::Free && self.regions[index].touched.load(Relaxed);
-        let mut end = self.high_water.load(Relaxed);
+        let mut end = self.high_water.load(Relaxed).min(end);
         while self.committed_regions() > keep {
-            let Some(last) = (0..end).rfind(|&index| spare(index)) else { return };
+            let Some(last) = (0..end).rfind(|&index| spare(index)) else { return 0 };
             let excess = self.committed_regions() - keep;
             let count = (0..=last).rev().take(excess).take_while(|&index| spare(index)).count();
             end = last + 1 - count;
@@ -217,5 +279,6 @@ impl Space {
             self.touched.fetch_sub(count, Relaxed);
             self.memory.discard(self.start_of(end)..self.start_of(last + 1));
         }
+        end
     }
 }

@@ -1,12 +1,15 @@
-//! A stand-in for the VM: a few classes, a table of roots, and one thread.
+//! A stand-in for the VM: a few classes, a table of roots, one thread, and the collector's own.
 
-use std::cell::Cell;
-use std::sync::LazyLock;
+use std::cell::{Cell, OnceCell};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, LazyLock};
+use std::thread::JoinHandle;
 
+use parking_lot::RawMutex;
+use parking_lot::lock_api::{RawMutex as _, RawMutexFair};
 use vela_gc::layout::array_bytes;
-use vela_gc::{Cause, Config, Encoding, Heap, Host, Object, ReferenceLayout, Roots, Shape, Strength, Tlab};
+use vela_gc::{Cause, Config, Encoding, Heap, Host, Object, ReferenceLayout, Roots, Shape, Strength, Tlab, World};
 
 /// Every instance has a number here. In an array it follows the length.
 const ID: usize = 12;
@@ -53,8 +56,16 @@ static SHAPES: LazyLock<Vec<u32>> = LazyLock::new(|| {
     }
 });
 
+/// The test's thread. The collector's can stop it whenever it allocates or waits.
 pub struct Vm {
+    state: Arc<State>,
+    collector: Option<JoinHandle<()>>,
+}
+
+pub struct State {
     pub heap: Heap,
+    /// Held by the test's thread while it runs, or by the collector's during a pause.
+    turn: RawMutex,
     tlab: Tlab,
     pub strong: Vec<Cell<usize>>,
     pub weak: Vec<Cell<usize>>,
@@ -63,17 +74,69 @@ pub struct Vm {
     pub pending: Cell<usize>,
     pub pinned: Cell<usize>,
     /// The key and the other slot of each group. Only one test may have any.
-    pub groups: Vec<[Cell<usize>; 2]>,
+    pub groups: OnceCell<Vec<[Cell<usize>; 2]>>,
 }
 
-impl Host for Vm {
+// SAFETY: only the holder of `turn` uses the cells.
+unsafe impl Sync for State {}
+
+impl std::ops::Deref for Vm {
+    type Target = State;
+
+    fn deref(&self) -> &State {
+        &self.state
+    }
+}
+
+impl World for Vm {
+    fn pause(&self, work: &mut dyn FnMut(&dyn Host)) {
+        self.tlab.retire();
+        work(&*self.state);
+    }
+
+    fn wait(&self, wait: &(dyn Fn() + Sync)) {
+        // SAFETY: this thread holds it.
+        unsafe { self.turn.unlock_fair() };
+        wait();
+        self.turn.lock();
+    }
+}
+
+/// As the collector's thread sees it.
+impl World for State {
+    fn pause(&self, work: &mut dyn FnMut(&dyn Host)) {
+        self.turn.lock();
+        self.tlab.retire();
+        // A failed check must not leave the test's thread waiting for ever.
+        std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| work(self))).unwrap_or_else(|_| std::process::abort());
+        // SAFETY: this thread holds it.
+        unsafe { self.turn.unlock_fair() };
+    }
+
+    fn wait(&self, wait: &(dyn Fn() + Sync)) {
+        wait();
+    }
+}
+
+impl Drop for Vm {
+    fn drop(&mut self) {
+        self.heap.close();
+        // SAFETY: this thread holds it.
+        unsafe { self.turn.unlock() };
+        self.collector.take().into_iter().for_each(|collector| collector.join().unwrap());
+    }
+}
+
+impl Host for State {
     fn roots(&self, roots: &mut Roots) {
         // SAFETY: the cells outlive the collection.
         unsafe {
             self.strong.iter().chain([&self.pending]).for_each(|root| roots.strong(root.as_ptr()));
             self.weak.iter().for_each(|root| roots.weak(root.as_ptr()));
-            for ([key, slot], reached) in self.groups.iter().zip(&REACHED) {
-                reached.store(false, Relaxed);
+            for ([key, slot], reached) in self.groups.get().into_iter().flatten().zip(&REACHED) {
+                if roots.starts_full_trace() {
+                    reached.store(false, Relaxed);
+                }
                 roots.group(reached, Some(key.as_ptr()), [slot.as_ptr()]);
             }
             if self.pinned.get() != 0 {
@@ -107,20 +170,24 @@ impl Vm {
         let heap = Heap::new(config).unwrap();
         heap.set_reference_layout(REFERENCE);
         let cells = || vec![Cell::new(0); 64];
-        Vm {
+        let state = Arc::new(State {
             heap,
+            turn: RawMutex::INIT,
             tlab: Tlab::default(),
             strong: cells(),
             weak: cells(),
             derived: Cell::new(0),
             pending: Cell::new(0),
             pinned: Cell::new(0),
-            groups: Vec::new(),
-        }
+            groups: OnceCell::new(),
+        });
+        state.turn.lock();
+        let shared = state.clone();
+        let collector = state.heap.is_concurrent().then(|| std::thread::spawn(move || shared.heap.serve(&*shared)));
+        Vm { state, collector }
     }
 
     pub fn collect(&self, cause: Cause) {
-        self.tlab.retire();
         self.heap.collect(cause, self);
     }
 
@@ -137,10 +204,10 @@ impl Vm {
             }
             Kind::Reference(strength) => (6 + strength as usize, 48, 0),
         };
-        let address = self.heap.allocate(&self.tlab, bytes).map(Some).unwrap_or_else(|cause| {
-            self.tlab.retire();
-            self.heap.collect_and_allocate(cause, self, &self.tlab, bytes)
-        })?;
+        // SAFETY: this thread holds it.
+        unsafe { self.turn.bump() };
+        let collected = |cause| self.heap.collect_and_allocate(cause, self, &self.tlab, bytes);
+        let address = self.heap.allocate(&self.tlab, bytes).map_or_else(collected, Some)?;
         // SAFETY: the memory is fresh. A mirror's shape field lies where an array's length does.
         unsafe {
             let words = std::slice::from_raw_parts(address as *const u64, bytes / 8);

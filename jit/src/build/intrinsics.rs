@@ -12,7 +12,7 @@ use super::Builder;
 use super::control::{Join, RARE};
 use crate::abi::{ClassHeader, ClassId, ThreadState};
 use crate::ir::BinaryOp::{self, *};
-use crate::ir::{Access, Alias, Cond, Op, Order, RefType, Type, UnaryOp, Value};
+use crate::ir::{Access, Alias, Cond, Hooks, Op, Order, RefType, Type, UnaryOp, Value};
 use crate::runtime::{KnownClass, Leaf, MethodInfo, Reason};
 
 impl Builder<'_> {
@@ -38,9 +38,10 @@ impl Builder<'_> {
                 self.e.append(Op::KeepAlive, Type::Void, &[object]);
                 Some(Value::NONE)
             }
-            ("ref/Reference", "get0", &[reference]) => Some(self.referent(reference)),
+            ("ref/Reference", "get0", &[reference]) => Some(self.referent(reference, Hooks::Referent)),
             ("ref/Reference" | "ref/PhantomReference", "refersTo0", &[reference, object]) => {
-                let referent = self.referent(reference);
+                // A comparison does not keep the referent alive.
+                let referent = self.referent(reference, Hooks::Ordinary);
                 Some(self.boolean(Cond::Eq, referent, object))
             }
             ("Class", ..) if !info.is_static => self.class_query(name, args),
@@ -142,8 +143,9 @@ impl Builder<'_> {
         self.root(slot, 0, KnownClass::Class)
     }
 
-    fn referent(&mut self, reference: Value) -> Value {
-        let access = Access::field(BasicType::Reference, Alias::ANY, self.runtime.injected().referent);
+    fn referent(&mut self, reference: Value, hooks: Hooks) -> Value {
+        let access =
+            Access { hooks, ..Access::field(BasicType::Reference, Alias::ANY, self.runtime.injected().referent) };
         self.e.append(Op::Load(access.ordered(Order::Opaque)), Type::Ref, &[reference])
     }
 

@@ -5,7 +5,7 @@ use vela_classfile::{BasicType, Kind};
 
 use super::Builder;
 use crate::abi::{ClassId, RootId, RuntimeCall};
-use crate::ir::{Access, Alias, BinaryOp, Cond, Op, Order, RefType, Resume, Type, Value};
+use crate::ir::{Access, Alias, BinaryOp, Cond, Hooks, Op, Order, RefType, Resume, Type, Value};
 use crate::opt::values::stored_form;
 use crate::runtime::{ClassUse, Constant, FieldInfo, KnownClass};
 
@@ -38,7 +38,8 @@ impl Builder<'_> {
             FieldInfo { is_referent: true, .. } => Order::Opaque,
             _ => Order::Plain,
         };
-        Access::field(field.ty, alias, field.offset).ordered(order)
+        let hooks = if field.is_referent { Hooks::Referent } else { Hooks::Ordinary };
+        Access { hooks, ..Access::field(field.ty, alias, field.offset).ordered(order) }
     }
 
     /// Pops any receiver, and gives the object that holds the field.

@@ -3,7 +3,7 @@
 use vela_classfile::BasicType;
 
 use super::Builder;
-use crate::ir::{Access, Alias, Atomic, Cond, Fence, Op, Order, Type, Value};
+use crate::ir::{Access, Alias, Atomic, Cond, Fence, Hooks, Op, Order, Type, Value};
 use crate::opt::values::stored_form;
 use crate::runtime::MethodInfo;
 
@@ -43,6 +43,12 @@ impl Builder<'_> {
         Some(Value::NONE)
     }
 
+    fn may_be_referent(&mut self, object: Value, offset: Value) -> bool {
+        let is_array = self.e.ref_type(object).class.is_some_and(|class| self.runtime.class(class).element.is_some());
+        !is_array
+            && self.e.graph.as_constant(offset).is_none_or(|offset| offset == self.runtime.injected().referent.into())
+    }
+
     fn unsafe_access(&mut self, (verb, ty, mode): (&str, BasicType, &str), args: &[Value]) -> Option<Value> {
         let access = Access::field(ty, Alias::ANY, 0);
         let is_word = matches!(ty, BasicType::Int | BasicType::Long | BasicType::Reference);
@@ -58,6 +64,10 @@ impl Builder<'_> {
                 let byte = Access { ty: BasicType::Byte, order, ..access };
                 let (byte, zero) = (self.e.append(Op::Load(byte), Type::I32, args), self.int(0));
                 return Some(self.boolean(Cond::Ne, byte, zero));
+            }
+            ("get", 2) if ty == BasicType::Reference && self.may_be_referent(args[0], args[1]) => {
+                let access = Access { hooks: Hooks::Referent, order, ..access };
+                return Some(self.e.append(Op::Load(access), Type::Ref, args));
             }
             ("get", 2) => return Some(self.e.append(Op::Load(access.ordered(order)), Type::of(ty), args)),
             ("put", 3) => {

@@ -1,12 +1,13 @@
 //! Loads, stores, atomics, allocation and locks.
 
 use vela_classfile::BasicType;
+use vela_gc::Barriers;
 use vela_gc::barrier::Load;
 use vela_gc::layout::LENGTH_OFFSET;
 
 use super::{Emitter, precision};
 use crate::abi::RuntimeCall;
-use crate::ir::{Access, Atomic, Fence, Op, Order, Type};
+use crate::ir::{Access, Atomic, Fence, Hooks, Op, Order, Ranged, Type};
 use crate::masm::{self, Binary, Cond, Masm, Mem, Operand, Reg, Width};
 use crate::regalloc::{Instruction, Place};
 use crate::snippets;
@@ -43,7 +44,9 @@ impl<'a> Emitter<'a> {
             Op::Load(access) => self.load(access, step),
             Op::Store(access) => self.store(access, step, true),
             Op::Initialize(access) => self.store(access, step, false),
-            Op::RangeBarrier => self.range_barrier(args[0].reg(), [args[1].reg(), args[2].reg()], [temps[0], temps[1]]),
+            Op::RangeBarrier(of) => {
+                self.range_barrier(of, args[0].reg(), [args[1].reg(), args[2].reg()], [temps[0], temps[1]])
+            }
             Op::Atomic(kind, access) => self.atomic(kind, access, step),
             Op::Fence(fence) => self.m.fence(match fence {
                 Fence::Acquire => masm::Fence::Acquire,
@@ -96,13 +99,21 @@ impl<'a> Emitter<'a> {
         m.bind(done);
     }
 
+    fn barriers(&self, access: Access) -> Barriers {
+        let barriers = self.runtime.barriers();
+        if access.hooks == Hooks::Covered { barriers.without_hooks() } else { barriers }
+    }
+
     fn load(&mut self, access: Access, step: &Instruction) {
-        let (barriers, from, ty) = (self.runtime.barriers(), address(access, &step.args), Type::of(access.ty));
+        let (barriers, from, ty) = (self.barriers(access), address(access, &step.args), Type::of(access.ty));
         match (step.target(), step.temps.first()) {
             (Place::Float(to), None) => self.m.fmov(precision(ty), to, from.into()),
             (Place::Float(to), Some(&bits)) => {
                 snippets::load_value(self.m, &barriers, access.ty, order(access), bits, from);
                 self.m.bits_to_float(precision(ty), to, bits);
+            }
+            (to, _) if access.hooks == Hooks::Referent => {
+                snippets::load_reference(self.m, &barriers, Load::Referent, order(access), to.reg(), from)
             }
             (to, _) => snippets::load_value(self.m, &barriers, access.ty, order(access), to.reg(), from),
         }
@@ -110,7 +121,7 @@ impl<'a> Emitter<'a> {
 
     fn store(&mut self, access: Access, step: &Instruction, has_barriers: bool) {
         let (&value, operands) = step.args.split_last().expect("a store has a value");
-        let (barriers, to, ty) = (self.runtime.barriers(), address(access, operands), Type::of(access.ty));
+        let (barriers, to, ty) = (self.barriers(access), address(access, operands), Type::of(access.ty));
         let value: Operand = match (value, step.temps.first()) {
             (Place::Float(value), None) => return self.m.fstore(precision(ty), to, value),
             (Place::Float(value), Some(&bits)) => {
@@ -129,24 +140,21 @@ impl<'a> Emitter<'a> {
         self.m.store(snippets::size_of(access.ty, barriers.encoding), order(access), to, value);
     }
 
-    fn range_barrier(&mut self, array: Reg, [first, last]: [Reg; 2], temps: [Reg; 2]) {
+    fn range_barrier(&mut self, of: Ranged, array: Reg, [first, last]: [Reg; 2], temps: [Reg; 2]) {
         let (barriers, done) = (self.runtime.barriers(), self.m.label());
-        let slots = |m: &mut dyn Masm| {
-            for (temp, index) in temps.into_iter().zip([first, last]) {
-                m.lea(
-                    Width::W64,
-                    temp,
-                    Mem::indexed(array, index, barriers.encoding.element_shift(), Access::ELEMENTS),
-                );
-            }
-        };
         self.m.branch64(Cond::Gt, first, last, done);
-        if barriers.acts_before_stores() {
-            slots(self.m);
-            barriers.before_range(&mut snippets::Emit::new(self.m, &temps), temps[0], temps[1]);
+        for (temp, index) in temps.into_iter().zip([first, last]) {
+            self.m.lea(
+                Width::W64,
+                temp,
+                Mem::indexed(array, index, barriers.encoding.element_shift(), Access::ELEMENTS),
+            );
         }
-        slots(self.m);
-        barriers.after_range(&mut snippets::Emit::new(self.m, &temps), temps[0], temps[1]);
+        let machine = &mut snippets::Emit::new(self.m, None);
+        match of {
+            Ranged::Loads => barriers.before_loads(machine, temps[0], temps[1]),
+            Ranged::Stores => barriers.before_stores(machine, temps[0], temps[1]),
+        }
         self.m.bind(done);
     }
 
@@ -177,6 +185,7 @@ impl<'a> Emitter<'a> {
         if access.ty != BasicType::Reference {
             return perform(self.m);
         }
+        snippets::before_load(self.m, &barriers, slot, Load::Strong);
         snippets::with_store_barriers(
             self.m,
             &barriers,
@@ -185,7 +194,7 @@ impl<'a> Emitter<'a> {
             perform,
         );
         if kind != Atomic::CompareAndSet {
-            snippets::decode(self.m, &barriers, to, Load::Strong);
+            snippets::decode(self.m, barriers.encoding, to);
         }
     }
 }

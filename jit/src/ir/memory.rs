@@ -124,6 +124,23 @@ pub enum Atomic {
     Add,
 }
 
+/// What an access to a reference needs of the barriers that come before it.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+pub enum Hooks {
+    Ordinary,
+    /// The slot may be the referent of a `java.lang.ref.Reference`.
+    Referent,
+    /// None: the slot has had them since the last safepoint.
+    Covered,
+}
+
+/// The accesses that a range barrier stands for.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+pub enum Ranged {
+    Loads,
+    Stores,
+}
+
 /// The location `base + (index << scale) + offset`. The index is absent, a non-negative `I32`, or an `I64`.
 ///
 /// A reference in the heap has the type `BasicType::Reference`; a plain one outside it is a `Long` with a `Ref` value.
@@ -132,6 +149,7 @@ pub struct Access {
     pub ty: BasicType,
     pub alias: Alias,
     pub order: Order,
+    pub hooks: Hooks,
     pub scale: u8,
     pub offset: i32,
 }
@@ -141,12 +159,12 @@ impl Access {
     pub const ELEMENTS: i32 = vela_gc::layout::ELEMENTS_OFFSET;
 
     pub fn field(ty: BasicType, alias: Alias, offset: i32) -> Access {
-        Access { ty, alias, order: Order::Plain, scale: 0, offset }
+        Access { ty, alias, order: Order::Plain, hooks: Hooks::Ordinary, scale: 0, offset }
     }
 
     /// An element of `1 << scale` bytes.
     pub fn element(ty: BasicType, scale: u8) -> Access {
-        Access { ty, alias: Alias::element(ty), order: Order::Plain, scale, offset: Self::ELEMENTS }
+        Access { scale, ..Access::field(ty, Alias::element(ty), Self::ELEMENTS) }
     }
 
     /// Metadata that never changes.

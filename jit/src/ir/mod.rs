@@ -15,7 +15,7 @@ mod verify;
 
 pub use entity::{Block, Entity, State, Table, Value};
 pub use graph::{Args, BlockData, Graph, Node, RefType};
-pub use memory::{Access, Alias, AliasSet, Atomic, Fence, Order};
+pub use memory::{Access, Alias, AliasSet, Atomic, Fence, Hooks, Order, Ranged};
 pub use op::{BinaryOp, Cond, Op, Type, UnaryOp};
 pub use state::{FrameState, Resume, VirtualField, VirtualObject};
 pub use verify::verify;

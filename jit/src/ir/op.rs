@@ -2,7 +2,7 @@
 
 use vela_classfile::BasicType;
 
-use super::{Access, AliasSet, Atomic, Fence, Order};
+use super::{Access, AliasSet, Atomic, Fence, Order, Ranged};
 use crate::abi::{ClassId, RootId, RuntimeCall};
 use crate::runtime::Trap;
 
@@ -225,8 +225,8 @@ pub enum Op {
     Store(Access),
     /// The same, with no barrier: since the last safepoint, the object was allocated or had an [`Op::RangeBarrier`].
     Initialize(Access),
-    /// `(array, first, last)`: the barriers for stores to those elements, by `I64` indices; nothing if `first > last`.
-    RangeBarrier,
+    /// `(array, first, last)`: the barriers for accesses to those elements, by `I64` indices; nothing if `first > last`.
+    RangeBarrier(Ranged),
     /// `(base, index, operands..)`
     Atomic(Atomic, Access),
     Fence(Fence),
@@ -321,7 +321,7 @@ impl Op {
             Op::Poll => Safepoint,
             Op::New { .. } | Op::NewArray { .. } | Op::Lock | Op::Unlock => Throws,
             Op::Call | Op::Runtime(_) | Op::NewMultiArray => Calls,
-            Op::Initialize(_) | Op::RangeBarrier | Op::VectorLoop(_) | Op::Result(_) => Ordered,
+            Op::Initialize(_) | Op::RangeBarrier(_) | Op::VectorLoop(_) | Op::Result(_) => Ordered,
             Op::Goto | Op::If(_) | Op::Switch(_) | Op::Unwind | Op::Return | Op::Deoptimize(_) | Op::Unreachable => {
                 Terminator
             }

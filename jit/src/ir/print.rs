@@ -47,6 +47,9 @@ fn access(access: Access) -> String {
     if access.order != Order::Plain {
         text += &format!(".{}", lowercase(access.order));
     }
+    if access.hooks != super::Hooks::Ordinary {
+        text += &format!(".{}", lowercase(access.hooks));
+    }
     if access.alias == Alias::ANY {
         text += ".raw";
     }
@@ -108,6 +111,7 @@ impl Printer<'_> {
             Op::New { class, .. } => format!("new {}", self.runtime.class_name(class)),
             Op::NewArray { .. } => "newarray".into(),
             Op::InterfaceTable(class) => format!("interfacetable({})", self.runtime.class_name(class)),
+            Op::RangeBarrier(of) => format!("rangebarrier.{}", lowercase(of)),
             Op::Leaf(_) => "leaf".into(),
             _ => lowercase(op),
         }

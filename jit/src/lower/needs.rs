@@ -105,7 +105,7 @@ pub fn needs(unit: &Unit, value: Value) -> Needs {
         Op::New { .. } | Op::NewArray { .. } => {
             Needs { temps: 1, result_is_apart: true, ..plain(smallvec![Any; args.len()]) }
         }
-        Op::Lock | Op::Unlock | Op::RangeBarrier => Needs { temps: 2, ..in_registers() },
+        Op::Lock | Op::Unlock | Op::RangeBarrier(_) => Needs { temps: 2, ..in_registers() },
         Op::KeepAlive => plain(smallvec![Any]),
         Op::Call => call(Some(Fixed(Place::Integer(registers.method))), target.java_arguments(floats(&args[1..]))),
         Op::Leaf(_) => call(Some(Any), target.c_arguments(floats(&args[1..]))),

@@ -3,6 +3,7 @@
 //! A branch or an alignment is a *gap*: it takes no room until [`Buffer::finish`] has sized them all. Branches start
 //! short and only grow, so sizing ends. A place is therefore a byte position plus the number of gaps before it.
 
+use super::Mem;
 use crate::target::Cpu;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
@@ -43,7 +44,16 @@ enum Data {
     Addresses(Vec<Label>),
 }
 
+/// A rare call that has yet to be assembled.
+pub(super) struct Detour {
+    pub entry: Label,
+    pub back: Label,
+    pub stub: Mem,
+    pub address: Mem,
+}
+
 pub struct Buffer {
+    pub(super) detours: Vec<Detour>,
     cpu: Cpu,
     bytes: Vec<u8>,
     labels: Vec<Place>,
@@ -112,16 +122,8 @@ fn fits(value: i64, bits: u8) -> bool {
 
 impl Buffer {
     pub fn new(cpu: Cpu) -> Buffer {
-        Buffer {
-            cpu,
-            bytes: Vec::new(),
-            labels: vec![],
-            gaps: vec![],
-            patches: vec![],
-            external: vec![],
-            data: vec![],
-            remarks: vec![],
-        }
+        let (detours, bytes, labels, gaps, patches, external, data, remarks) = Default::default();
+        Buffer { detours, cpu, bytes, labels, gaps, patches, external, data, remarks }
     }
 
     fn place(&self) -> Place {

@@ -12,6 +12,7 @@ pub mod x64;
 pub use buffer::{Buffer, Code, Label};
 pub use operand::*;
 
+use self::buffer::Detour;
 use crate::target::{Registers, Target};
 
 pub trait Masm {
@@ -69,6 +70,8 @@ pub trait Masm {
     fn jump_to(&mut self, callee: Callee);
     /// The return address is the position right after this operation.
     fn call(&mut self, callee: Callee);
+    /// Calls the code whose address is at `stub`, with `address` in the scratch register. It needs no frame.
+    fn call_with_address(&mut self, stub: Mem, address: Mem);
     /// Calls C, with its arguments in place, and moves the integer result to `result`. A floating-point result is
     /// in the float result register. Rebuilds `p7`.
     fn call_c(&mut self, callee: Callee, result: Option<Reg>);
@@ -123,8 +126,21 @@ impl dyn Masm + '_ {
         self.buffer().align(bytes);
     }
 
+    /// Does [`Masm::call_with_address`] if `stub` holds one, which is rare: the call lies after all other code.
+    pub fn call_if_set(&mut self, stub: Mem, address: Mem) {
+        let entry = self.label();
+        self.branch(Test::nonzero(Width::W32, stub), entry);
+        let back = self.here();
+        self.buffer().detours.push(Detour { entry, back, stub, address });
+    }
+
     /// Takes the code, with the shortest branches that reach.
     pub fn finish(&mut self) -> Code {
+        for Detour { entry, back, stub, address } in std::mem::take(&mut self.buffer().detours) {
+            self.bind(entry);
+            self.call_with_address(stub, address);
+            self.jump(back);
+        }
         self.buffer().finish()
     }
 

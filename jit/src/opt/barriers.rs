@@ -6,7 +6,7 @@
 use vela_classfile::BasicType;
 
 use crate::analysis::{Cfg, CountedLoop, Linear, Loop};
-use crate::ir::{BinaryOp, Block, Graph, Op, Type, UnaryOp, Value};
+use crate::ir::{BinaryOp, Block, Graph, Op, Ranged, Type, UnaryOp, Value};
 use crate::pipeline::Unit;
 
 /// With fewer trips, or elements further apart, single barriers cost less.
@@ -69,5 +69,5 @@ fn cover(graph: &mut Graph, counted: &CountedLoop, array: Value, index: &Linear)
     let (low, high) = if (index.scale > 0) == (counted.stride > 0) { (first, last) } else { (last, first) };
     let end = binary(graph, block, BinaryOp::Add, length, minus_one);
     let range = [array, binary(graph, block, BinaryOp::Max, low, zero), binary(graph, block, BinaryOp::Min, high, end)];
-    graph.append(block, Op::RangeBarrier, Type::Void, &range);
+    graph.append(block, Op::RangeBarrier(Ranged::Stores), Type::Void, &range);
 }

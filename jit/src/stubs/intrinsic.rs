@@ -127,7 +127,7 @@ impl Generator {
         let (registers, barriers) = (m.registers(), &self.environment.barriers);
         let (arguments, floats, [a, b, c, ..]) = (registers.arguments, registers.float_arguments, registers.spare());
         let (result, float_result) = (registers.result, registers.float_result);
-        let reference = snippets::size_of(BasicType::Reference, barriers.encoding);
+        let referent = Mem::at(arguments[0], library.referent);
         match intrinsic {
             Intrinsic::GetClass => {
                 snippets::load_class(m, a, arguments[0]);
@@ -153,13 +153,11 @@ impl Generator {
             Intrinsic::CurrentCarrierThread => m.mov64(result, thread_field!(m, carrier_thread)),
             Intrinsic::ScopedValueCache => m.mov64(result, thread_field!(m, scoped_value_cache)),
             Intrinsic::ReferenceGet => {
-                m.load(reference, Order::Plain, result, Mem::at(arguments[0], library.referent));
-                snippets::decode(m, barriers, result, Load::Referent);
+                snippets::load_reference(m, barriers, Load::Referent, Order::Plain, result, referent)
             }
             Intrinsic::RefersTo => {
-                m.load(reference, Order::Plain, a, Mem::at(arguments[0], library.referent));
-                let other = snippets::encode(m, barriers.encoding, arguments[1], b);
-                m.set(Test::int(Cond::Eq, W64, a, other), result);
+                snippets::load_reference(m, barriers, Load::Strong, Order::Plain, a, referent);
+                m.set(Test::int(Cond::Eq, W64, a, arguments[1]), result);
             }
             Intrinsic::ArrayCopy => {
                 let saved = |i: usize| Mem::at(registers.sp, 8 * i as i32);
@@ -197,6 +195,9 @@ impl Generator {
         let floating = matches!(ty, BasicType::Float | BasicType::Double);
         m.op64(Add, address, arguments[1], arguments[2]);
         match intrinsic {
+            Intrinsic::UnsafeGet(BasicType::Reference, order) => {
+                snippets::load_reference(m, barriers, Load::Referent, order, result, slot);
+            }
             Intrinsic::UnsafeGet(_, order) => {
                 snippets::load_value(m, barriers, ty, order, result, slot);
                 if floating {
@@ -217,12 +218,13 @@ impl Generator {
             _ => {
                 let (expected, new) = (arguments[3], arguments[4]);
                 if ty == BasicType::Reference {
+                    snippets::before_load(m, barriers, slot, Load::Strong);
                     snippets::with_store_barriers(m, barriers, (slot, new), a, |m| {
                         let expected = snippets::encode(m, barriers.encoding, expected, a);
                         let new = snippets::encode(m, barriers.encoding, new, b);
                         m.compare_and_exchange(size, result, slot, expected.into(), new);
                     });
-                    snippets::decode(m, barriers, result, Load::Strong);
+                    snippets::decode(m, barriers.encoding, result);
                 } else {
                     m.compare_and_exchange(size, result, slot, expected.into(), new);
                 }

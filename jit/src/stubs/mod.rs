@@ -3,6 +3,7 @@
 //! A [`Generator`] installs the shared stubs and the interpreter once, and then makes code for single signatures and
 //! methods. All that it returns is entered at offset 0.
 
+mod hook;
 mod intrinsic;
 mod linker;
 mod native;

@@ -2,7 +2,9 @@
 
 use std::ops::Range;
 
-use super::Environment;
+use vela_gc::barrier::Hook;
+
+use super::{Environment, hook};
 use crate::abi::{ExitKind, JavaCall, RuntimeCall, frame};
 use crate::masm::Binary::{Add, And, Shl, Sub};
 use crate::masm::Precision::Double;
@@ -28,6 +30,8 @@ pub struct Stubs {
     pub method_entry: u32,
     /// What a return address into invalid optimized code is replaced with.
     pub diverted_return: u32,
+    /// For each [`Hook`], the stubs for a slot and for a range; zeros if the collector has no hooks.
+    pub hooks: [[u32; 2]; Hook::ALL.len()],
     /// Goes on as [`Resume`](crate::abi::Resume) says.
     pub(crate) resume: u32,
     pub(crate) record_type: u32,
@@ -89,6 +93,10 @@ impl Stubs {
         let [record, object] = template::reserved(m.registers());
         profile::type_recorder(m, record, object);
 
+        let barriers = environment.barriers;
+        let hooks =
+            barriers.set.watcher.map(|watcher| Hook::ALL.map(|hook| hook::stubs(m, barriers.encoding, watcher, hook)));
+
         let code = m.finish();
         let base = install(&code);
         let at = |label| base + code.offset(label);
@@ -98,6 +106,7 @@ impl Stubs {
             java_return: at(java_return),
             method_entry: at(method_entry),
             diverted_return: at(diverted_return),
+            hooks: hooks.map(|hooks| hooks.map(|stubs| stubs.map(at))).unwrap_or_default(),
             resume: at(resume),
             record_type: at(record_type),
             calls: calls.map(|entries| entries.map(at)),

@@ -109,7 +109,7 @@ impl Fake {
 
 impl Runtime for Fake {
     fn barriers(&self) -> Barriers {
-        Barriers { encoding: Encoding::Compressed { shift: 3 }, set: BarrierSet::CardTable { base: 0 } }
+        Barriers { encoding: Encoding::Compressed { shift: 3 }, set: BarrierSet::cards(0) }
     }
 
     fn injected(&self) -> Injected {

@@ -8,9 +8,10 @@ use vela_vm::{Handle, Mutator, library, vm};
 
 use crate::boundary::Local;
 
+/// Only to be compared.
 fn referent(t: &Mutator, reference: Handle) -> Option<Object> {
     // SAFETY: it is the referent slot of a live reference.
-    unsafe { vm().heap.access().load_referent(reference.field_address(t, library().reference.referent)) }
+    unsafe { vm().heap.access().peek(reference.field_address(t, library().reference.referent)) }
 }
 
 exports! {
@@ -27,7 +28,7 @@ exports! {
     }
 
     fn JVM_ReferenceGet(t, reference: Handle) -> Local {
-        referent(t, reference).map(|object| t.handle(object))
+        reference.reference(t, library().reference.referent)
     }
 
     fn JVM_ReferenceRefersTo(t, reference: Handle, object: Option<Handle>) -> bool {

@@ -35,7 +35,7 @@ pub(crate) struct Contents {
 
 #[derive(Default)]
 pub struct Arena {
-    /// Whether the current full collection has found it alive.
+    /// Whether the current trace of the whole heap has found it alive, or has been told so.
     reached: AtomicBool,
     pins: AtomicU32,
     /// Its loader's object.
@@ -86,6 +86,7 @@ impl Arena {
 
     pub fn pin(&'static self) -> Pin {
         self.pins.fetch_add(1, Relaxed);
+        self.reach();
         Pin(self)
     }
 
@@ -94,12 +95,12 @@ impl Arena {
         (!self.is_permanent()).then_some(&self.reached)
     }
 
-    /// Keeps it through the current collection.
+    /// Keeps it through the current trace. Whoever finds a class by a way that does not keep it alive calls this.
     pub(crate) fn reach(&self) {
         self.reached.store(true, Relaxed);
     }
 
-    /// Whether the full collection that is ending has found it dead.
+    /// Whether the trace that is ending has found it dead.
     pub(crate) fn is_dead(&self) -> bool {
         !self.reached.load(Relaxed) && !self.is_permanent()
     }
@@ -181,14 +182,17 @@ impl Arena {
 impl Mutator {
     /// Keeps `class` loaded for the current scope.
     pub fn keep_loaded(&self, class: &Class) -> Option<Handle<'_>> {
-        (!class.arena.is_permanent()).then(|| self.handle(class.mirror().object(self)))
+        (!class.arena.is_permanent()).then(|| {
+            class.arena.reach();
+            self.handle(class.mirror().object(self))
+        })
     }
 }
 
 /// Reports each arena's roots as a group, with the world stopped. Frames say afterwards which they reach.
 pub(super) fn report(roots: &mut Roots) {
     for arena in ARENAS.lock().iter() {
-        if roots.is_full() {
+        if roots.starts_full_trace() {
             arena.reached.store(arena.pins.load(Relaxed) > 0, Relaxed);
         }
         let slot = |root: &Root| root.slot().as_ptr();
@@ -197,7 +201,7 @@ pub(super) fn report(roots: &mut Roots) {
     }
 }
 
-/// Removes the arenas that a full collection has found dead, with their classes.
+/// Removes the arenas that a trace has found dead, with their classes.
 pub(super) fn take_dead() -> Vec<(&'static Arena, Vec<&'static Class>)> {
     let dead: Vec<_> = ARENAS.lock().extract_if(.., |arena| arena.is_dead()).collect();
     dead.into_iter().map(|arena| (arena, std::mem::take(&mut arena.contents.lock().classes))).collect()

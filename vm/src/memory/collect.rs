@@ -1,20 +1,19 @@
-//! Running a collection, and handing its pending references to the library's reference handler.
+//! Pausing for the collector, its own thread, and handing pending references to the library's reference handler.
 
 use std::cell::Cell;
 use std::sync::LazyLock;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::Ordering::SeqCst;
 
 use parking_lot::{Condvar, Mutex};
+use vela_gc::barrier::Hook;
 use vela_gc::{Cause, Host, Roots};
 
 use super::roots::{self, Root};
 use super::{arena, unload};
 use crate::thread::safepoint::World;
-use crate::{Handle, Mutator, library, optimizer, vm};
+use crate::{Handle, Mutator, Thread, library, optimizer, vm};
 
 static PENDING: LazyLock<Root> = LazyLock::new(|| Root::allocate(None));
-static COLLECTIONS: AtomicU64 = AtomicU64::new(0);
 static COLLECTED: (Mutex<()>, Condvar) = (Mutex::new(()), Condvar::new());
 
 /// The collecting thread, the stopped world, and whether its frames have been searched.
@@ -28,6 +27,10 @@ impl Host for Stopped<'_> {
         self.1.threads().for_each(|thread| thread.report_roots(self.1, roots));
         optimizer::report_roots(roots);
         self.2.set(true);
+    }
+
+    fn drop_caches(&self, is_alive: &dyn Fn(usize) -> bool) -> bool {
+        optimizer::retire_stale(self.0, is_alive)
     }
 
     fn unload(&self) {
@@ -45,48 +48,75 @@ impl Host for Stopped<'_> {
     }
 }
 
-/// Stops the world for `work`, which may collect.
-fn pause<R>(t: &Mutator, work: impl FnOnce(&Stopped) -> R) -> R {
-    LazyLock::force(&PENDING);
-    let result = t.stop_world(|world| {
-        world.threads().for_each(|thread| thread.state.tlab.retire());
-        let host = Stopped(t, world, Cell::new(false));
-        let result = work(&host);
-        if host.2.get() {
-            optimizer::free_retired(t);
+impl vela_gc::World for Mutator {
+    fn pause(&self, work: &mut dyn FnMut(&dyn Host)) {
+        LazyLock::force(&PENDING);
+        self.stop_world(|world| {
+            world.threads().for_each(|thread| thread.state.tlab.retire());
+            let host = Stopped(self, world, Cell::new(false));
+            work(&host);
+            if host.2.get() {
+                optimizer::free_retired(self);
+            }
+            world.threads().for_each(Thread::arm_hooks);
+        });
+        if has_pending_references(self) {
+            let _guard = COLLECTED.0.lock();
+            COLLECTED.1.notify_all();
         }
-        COLLECTIONS.fetch_add(1, Relaxed);
-        result
-    });
-    if has_pending_references(t) {
-        let _guard = COLLECTED.0.lock();
-        COLLECTED.1.notify_all();
     }
-    result
+
+    fn wait(&self, wait: &(dyn Fn() + Sync)) {
+        self.blocking(wait);
+    }
+}
+
+/// The thread of a concurrent collector. It is safe but in its own pauses.
+struct Collector(&'static Thread);
+
+impl vela_gc::World for Collector {
+    fn pause(&self, work: &mut dyn FnMut(&dyn Host)) {
+        self.0.enter(|t| t.pause(work));
+    }
+
+    fn wait(&self, wait: &(dyn Fn() + Sync)) {
+        wait();
+    }
+}
+
+/// Starts the collector's thread, if it needs one.
+pub(crate) fn start_collector() {
+    fn refused(error: std::io::Error) -> ! {
+        crate::fatal(format_args!("no thread for the collector: {error}"))
+    }
+    if vm().heap.is_concurrent() {
+        let serve = || vm().heap.serve(&Collector(Thread::attach().unwrap_or_else(|error| refused(error))));
+        std::thread::Builder::new().name("vela collector".into()).spawn(serve).unwrap_or_else(|error| refused(error));
+    }
+}
+
+impl Thread {
+    /// Tells this thread's generated code which hooks are armed. No pause is under way, or it has just ended.
+    pub(crate) fn arm_hooks(&self) {
+        for ((hook, armed), stubs) in
+            Hook::ALL.into_iter().zip(&self.state.hooks).zip(vm().shared.generator.stubs.hooks)
+        {
+            let [slot, range] = if vm().heap.is_armed(hook) { stubs } else { [0; 2] };
+            armed.slot.set(slot as usize);
+            armed.range.set(range as usize);
+        }
+    }
 }
 
 pub fn collect(t: &Mutator, cause: Cause) {
-    pause(t, |host| vm().heap.collect(cause, host));
+    vm().heap.collect(cause, t);
 }
 
 /// The address of zeroed memory, collecting if need be; `None` if the heap is full.
 #[inline]
 pub fn allocate(t: &Mutator, bytes: usize) -> Option<usize> {
     let (heap, tlab) = (&vm().heap, &t.state.tlab);
-    let seen = COLLECTIONS.load(Relaxed);
-    heap.allocate(tlab, bytes).map_or_else(
-        |cause| {
-            pause(t, |host| {
-                // Another thread may have collected while this one waited its turn.
-                let retried = (COLLECTIONS.load(Relaxed) != seen).then(|| heap.allocate(tlab, bytes).ok()).flatten();
-                retried.or_else(|| {
-                    tlab.retire();
-                    heap.collect_and_allocate(cause, host, tlab, bytes)
-                })
-            })
-        },
-        Some,
-    )
+    heap.allocate(tlab, bytes).map_or_else(|cause| heap.collect_and_allocate(cause, t, tlab, bytes), Some)
 }
 
 pub fn has_pending_references(t: &Mutator) -> bool {

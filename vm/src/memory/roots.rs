@@ -99,14 +99,18 @@ impl Root {
         low::WEAK_ROOTS.contains(&(self.address() as usize))
     }
 
-    /// The object, until the next collection.
+    /// The object, until the next collection. That of a weak root may only be compared.
     pub fn object(self, _: &Mutator) -> Option<Object> {
         // SAFETY: the collector keeps the slot current. Acquire pairs with the release of `set`.
         unsafe { Object::from_address(self.slot().load(Acquire)) }
     }
 
     pub fn get(self, t: &Mutator) -> Option<Handle<'_>> {
-        self.object(t).map(|object| t.handle(object))
+        let object = self.object(t)?;
+        if self.is_weak() {
+            crate::vm().heap.keep_alive(object);
+        }
+        Some(t.handle(object))
     }
 
     pub fn set(self, _: &Mutator, value: Option<Handle>) {

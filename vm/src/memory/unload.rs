@@ -1,4 +1,4 @@
-//! Unloading classes (JLS 12.7), at the end of a full collection.
+//! Unloading classes (JLS 12.7), at the end of a trace of the whole heap.
 //!
 //! Whatever refers to a class without keeping it alive forgets it here, before its memory is reused.
 
@@ -43,7 +43,7 @@ pub(super) fn run(t: &Mutator) {
 }
 
 fn free_dead(t: &Mutator) {
-    optimizer::retire_stale(t);
+    optimizer::retire_stale(t, &|_| true);
     optimizer::free_retired(t);
     let dead = arena::take_dead();
     if dead.is_empty() {

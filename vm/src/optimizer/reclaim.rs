@@ -67,19 +67,23 @@ pub(crate) fn report_roots(roots: &mut Roots) {
         ties.arenas.iter().filter(|_| is_running).for_each(|arena| arena.reach());
         for slot in ties.roots.iter().map(|root| root.slot().as_ptr()) {
             // SAFETY: the world is stopped, and the slot is reported only here.
-            unsafe { if is_running || !roots.is_full() { roots.strong(slot) } else { roots.weak(slot) } }
+            unsafe { if is_running { roots.strong(slot) } else { roots.cached(slot) } }
         }
     }
 }
 
-/// Follows a full collection.
-pub(crate) fn retire_stale(t: &Mutator) {
+/// Follows a trace of the whole heap. Tells whether any code has a constant that is not alive.
+pub(crate) fn retire_stale(t: &Mutator, is_alive: &dyn Fn(usize) -> bool) -> bool {
+    let mut any = false;
     for code in ALL.lock().iter() {
         let ties = &code.installed.ties;
-        if ties.arenas.iter().any(|arena| arena.is_dead()) || ties.roots.iter().any(|root| root.object(t).is_none()) {
+        let has_dead = ties.roots.iter().any(|root| root.object(t).is_none_or(|object| !is_alive(object.address())));
+        if has_dead || ties.arenas.iter().any(|arena| arena.is_dead()) {
             code.retire("it refers to something dead");
         }
+        any |= has_dead;
     }
+    any
 }
 
 /// Follows any collection, with the world still stopped.

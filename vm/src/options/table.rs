@@ -1,6 +1,10 @@
 //! Every option, once. Parsing, `--help` and `docs/options.md` all read this table.
 
+use std::num::NonZeroU64;
+use std::time::Duration;
+
 use vela_gc::Collector;
+use vela_gc::barrier::Barrier;
 use vela_jit::machine::Machine;
 
 use super::command::{Action, Command, Main, Outcome, number, paths, size};
@@ -154,8 +158,14 @@ const MEMORY: &[Spec] = options! { c, v;
     "UseSerialGC" Switch, "the same, with one worker" => if v == "+" {
         (c.options.heap.collector, c.options.heap.workers) = (Collector::Parallel, Some(1));
     };
+    "UseG1GC" Switch, "the generational collector with concurrent marking and a pause goal" => c.collector(v, Collector::G1);
+    "UseZGC" Switch, "the collector that marks and moves objects while the program runs" => c.collector(v, Collector::Z);
     "UseEpsilonGC" Switch, "never collect" => c.collector(v, Collector::Epsilon);
     "-XX:ParallelGCThreads=" Joined("N"), "how many threads collect" => c.options.heap.workers = Some(number(v)?);
+    "-XX:ConcGCThreads=" Joined("N"), "how many threads collect while the program runs" =>
+        c.options.heap.concurrent_workers = Some(number(v)?);
+    "-XX:MaxGCPauseMillis=" Joined("MILLIS"), "G1's goal for a pause; by default 50" =>
+        c.options.heap.pause_goal = Some(Duration::from_millis(number::<NonZeroU64>(v).or(Err("1 or more"))?.get()));
     "UseCompressedOops" Switch, "32-bit references; on for heaps up to 30g" => c.options.heap.wide_references = v == "-";
     "DisableExplicitGC" Switch, "System.gc() does nothing" => c.options.no_explicit_collection = v == "+";
     "-XX:MaxMetaspaceSize=" Joined("SIZE"), "the limit on class metadata; by default 768m" =>
@@ -168,6 +178,14 @@ const MEMORY: &[Spec] = options! { c, v;
     "-XX:GCStressInterval=" Joined("N"), "collect at every Nth allocation, and verify the heap" =>
         c.options.heap.stress_interval = number(v)?;
     "VerifyGC" Switch, "verify the heap around each collection" => c.options.heap.verify = v == "+";
+    "-XX:OmitBarrier=" Joined("NAME"), "break the collector, to test its verifier: card, snapshot, referent or load" =>
+        c.options.heap.omitted_barrier = Some(match v {
+            "card" => Barrier::Card,
+            "snapshot" => Barrier::Snapshot,
+            "referent" => Barrier::Referent,
+            "load" => Barrier::Load,
+            _ => return Err("card, snapshot, referent or load"),
+        });
 };
 
 const COMPILERS: &[Spec] = options! { c, v;
@@ -221,9 +239,9 @@ const COMPILERS: &[Spec] = options! { c, v;
 /// `-XX:-Name` and `-XX:Name=value`; one that starts with `-` is the start of an option.
 pub(super) const HINTS: &str = "-server -client -Xshare: -Xnoclassgc -Xcheck:jni -Xdiag -Xlog:disable --illegal-access= \
     AlwaysPreTouch AutoBoxCacheMax AutoCreateSharedArchive ClassUnloading CompactStrings \
-    CompileCommand CompileCommandFile CompileThreshold CompressedClassSpaceSize ConcGCThreads CreateCoredumpOnCrash \
+    CompileCommand CompileCommandFile CompileThreshold CompressedClassSpaceSize CreateCoredumpOnCrash \
     DoEscapeAnalysis EnableDynamicAgentLoading ErrorFile ExplicitGCInvokesConcurrent FreqInlineSize GCTimeRatio \
-    HeapDumpPath InitialCodeCacheSize InitialRAMPercentage InlineSmallCode LoopUnrollLimit MaxGCPauseMillis \
+    HeapDumpPath InitialCodeCacheSize InitialRAMPercentage InlineSmallCode LoopUnrollLimit \
     MaxHeapFreeRatio MaxInlineLevel MaxInlineSize MaxNewSize MaxTenuringThreshold MetaspaceSize \
     MinHeapFreeRatio MinRAMPercentage NewRatio NewSize OmitStackTraceInFastThrow OptimizeStringConcat \
     ParallelRefProcEnabled PerfDisableSharedMem ReservedCodeCacheSize SharedArchiveFile \
@@ -236,7 +254,7 @@ pub(super) const HINTS: &str = "-server -client -Xshare: -Xnoclassgc -Xcheck:jni
 pub(super) const REFUSED: &[(&[&str], &str)] = &[
     (&["-javaagent:", "-agentlib:", "-agentpath:", "-Xrun"], "agents"),
     (&["-XX:StartFlightRecording", "-XX:FlightRecorderOptions", "-XX:+FlightRecorder"], "Flight Recorder"),
-    (&["-XX:+UseG1GC", "-XX:+UseZGC", "-XX:+UseShenandoahGC"], "concurrent collectors"),
+    (&["-XX:+UseShenandoahGC"], "Shenandoah"),
     (&["-XX:+HeapDumpOnOutOfMemoryError"], "heap dumps"),
     (&["-Xlog"], "logs other than -Xlog:gc"),
 ];

@@ -49,7 +49,9 @@ pub(crate) fn synchronize_instructions() {
 }
 
 pub(super) fn register(thread: &'static Thread) {
-    THREADS.lock().push(thread);
+    let mut threads = THREADS.lock();
+    thread.arm_hooks();
+    threads.push(thread);
 }
 
 pub(super) fn unregister(thread: &Thread) {

@@ -374,6 +374,14 @@ impl Masm for Aarch64 {
         self.go(true, callee);
     }
 
+    fn call_with_address(&mut self, stub: Mem, address: Mem) {
+        self.lea(W64, Reg(X16), address);
+        self.enter(0);
+        self.mov(W64, Reg(X17), stub.into());
+        self.call(Callee::Reg(Reg(X17)));
+        self.leave();
+    }
+
     fn call_c(&mut self, callee: Callee, result: Option<Reg>) {
         self.call(callee);
         self.reset_vector_state();

@@ -240,6 +240,11 @@ impl Masm for X64 {
         self.transfer(0xe8, 2, callee);
     }
 
+    fn call_with_address(&mut self, stub: Mem, address: Mem) {
+        self.lea(W64, RAX, address);
+        self.call(Callee::Mem(stub));
+    }
+
     fn call_c(&mut self, callee: Callee, result: Option<Reg>) {
         self.call(callee);
         if let Some(result) = result {

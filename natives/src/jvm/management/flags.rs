@@ -21,13 +21,15 @@ const BOOLEAN: i32 = 1;
 const LONG: i32 = 3;
 const ERGONOMIC: i32 = 6;
 
-fn flags() -> [(&'static str, i32, i64); 8] {
+fn flags() -> [(&'static str, i32, i64); 10] {
     let (heap, options) = (&vm().heap, &vm().options);
     [
         ("UseCompressedOops", BOOLEAN, (heap.access().encoding() != Encoding::Wide).into()),
         ("UseCompressedClassPointers", BOOLEAN, 1),
         ("UseCompactObjectHeaders", BOOLEAN, 1),
         ("UseParallelGC", BOOLEAN, (heap.collector() == Collector::Parallel).into()),
+        ("UseG1GC", BOOLEAN, (heap.collector() == Collector::G1).into()),
+        ("UseZGC", BOOLEAN, (heap.collector() == Collector::Z).into()),
         ("UseEpsilonGC", BOOLEAN, (heap.collector() == Collector::Epsilon).into()),
         ("DisableExplicitGC", BOOLEAN, options.no_explicit_collection.into()),
         ("ObjectAlignmentInBytes", LONG, vela_gc::layout::OBJECT_ALIGNMENT as i64),

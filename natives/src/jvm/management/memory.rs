@@ -3,18 +3,65 @@
 use std::ffi::c_char;
 use std::sync::OnceLock;
 
-use vela_gc::{Collections, Collector, Usage};
+use vela_gc::{Collections, Collector, Statistics, Usage};
 use vela_vm::exec::code;
 use vela_vm::memory::low;
 use vela_vm::{Handle, Mutator, Root, Throws, Value, vm};
 
 use crate::boundary::{Local, Unused};
 
-const POOLS: [&str; 4] = ["Young Generation", "Old Generation", "Metaspace", "CodeCache"];
-/// The first two pools are the heap, and belong to the first two managers, which are collectors.
-const HEAP: usize = 2;
-/// Monitoring tools know a young and a full parallel collection by these names.
-const MANAGERS: [&str; 3] = ["PS Scavenge", "PS MarkSweep", "Metadata and Code"];
+/// A pool's name, and what it holds.
+type Pool = (&'static str, Contents);
+/// A collector's name, and which collections it counts. Monitoring tools know them by HotSpot's names.
+type Manager = (&'static str, fn(Statistics) -> Collections);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Contents {
+    Young,
+    Old,
+    Heap,
+    Metadata,
+    Code,
+}
+
+impl Contents {
+    fn is_heap(self) -> bool {
+        !matches!(self, Contents::Metadata | Contents::Code)
+    }
+}
+
+const OTHER_POOLS: [Pool; 2] = [("Metaspace", Contents::Metadata), ("CodeCache", Contents::Code)];
+/// It follows the collectors, and manages the pools that they do not.
+const OTHER_MANAGER: &str = "Metadata and Code";
+/// No collector has more pools, or more managers.
+const MOST_BEANS: usize = 4;
+
+fn all_pools() -> Vec<Pool> {
+    let heap: &[Pool] = match vm().heap.collector() {
+        Collector::Parallel | Collector::G1 => {
+            &[("Young Generation", Contents::Young), ("Old Generation", Contents::Old)]
+        }
+        Collector::Z => &[("ZHeap", Contents::Heap)],
+        Collector::Epsilon => &[("Epsilon Heap", Contents::Heap)],
+    };
+    [heap, &OTHER_POOLS].concat()
+}
+
+fn collectors() -> &'static [Manager] {
+    match vm().heap.collector() {
+        Collector::Parallel => &[("PS Scavenge", |all| all.young), ("PS MarkSweep", |all| all.full)],
+        Collector::G1 => &[
+            ("G1 Young Generation", |all| all.young),
+            ("G1 Concurrent GC", |all| all.cycle_pauses),
+            ("G1 Old Generation", |all| all.full),
+        ],
+        Collector::Z => {
+            &[("ZGC Cycles", |all| all.cycles), ("ZGC Pauses", |all| all.cycle_pauses), ("ZGC Full", |all| all.full)]
+        }
+        Collector::Epsilon => &[("Epsilon Heap", |all| all.full)],
+    }
+}
+
 const UNDEFINED: Value = Value::Long(-1);
 
 /// `jmmExtAttributeInfo`
@@ -38,9 +85,12 @@ pub struct CollectionInfo {
     extra_count: i32,
 }
 
-fn index_of(t: &Mutator, bean: Handle, names: &[&str]) -> usize {
-    let name = bean.reference(t, bean.class(t).offset_of("name")).map(|name| name.to_text(t));
-    names.iter().position(|&known| name.as_deref() == Some(known)).expect("a bean that the VM made")
+fn has_name(t: &Mutator, bean: Handle, name: &str) -> bool {
+    bean.reference(t, bean.class(t).offset_of("name")).is_some_and(|own| own.to_text(t) == name)
+}
+
+fn contents(t: &Mutator, pool: Handle) -> Contents {
+    all_pools().into_iter().find(|(name, _)| has_name(t, pool, name)).expect("a bean that the VM made").1
 }
 
 /// The beans at `indices`, each made once.
@@ -58,31 +108,26 @@ fn beans<'t>(
 }
 
 fn make_pool(t: &Mutator, index: usize) -> Throws<Option<Handle<'_>>> {
-    let arguments = [t.new_string(POOLS[index])?.into(), (index < HEAP).into(), UNDEFINED, UNDEFINED];
+    let (name, contents) = all_pools()[index];
+    let arguments = [t.new_string(name)?.into(), contents.is_heap().into(), UNDEFINED, UNDEFINED];
     t.construct(t.boot_class("sun/management/MemoryPoolImpl")?, "(Ljava/lang/String;ZJJ)V", &arguments).map(Some)
 }
 
 fn make_manager(t: &Mutator, index: usize) -> Throws<Option<Handle<'_>>> {
     let extended = vela_vm::Loader::boot().find(t, b"com/sun/management/internal/GarbageCollectorExtImpl")?;
     let class = match extended {
-        _ if index >= HEAP => t.boot_class("sun/management/MemoryManagerImpl")?,
+        _ if index == collectors().len() => t.boot_class("sun/management/MemoryManagerImpl")?,
         Some(extended) => extended,
         None => t.boot_class("sun/management/GarbageCollectorImpl")?,
     };
-    let name =
-        if vm().heap.collector() == Collector::Epsilon && index < HEAP { EPSILON[index] } else { MANAGERS[index] };
+    let name = collectors().get(index).map_or(OTHER_MANAGER, |collector| collector.0);
     t.construct(class, "(Ljava/lang/String;)V", &[t.new_string(name)?.into()]).map(Some)
 }
 
-const EPSILON: [&str; 2] = ["Epsilon Young", "Epsilon Full"];
-
-fn manager_index(t: &Mutator, manager: Handle) -> usize {
-    index_of(t, manager, &[MANAGERS.as_slice(), &EPSILON].concat()) % MANAGERS.len()
-}
-
 pub fn collections(t: &Mutator, collector: Handle) -> Collections {
-    let statistics = vm().heap.statistics();
-    if manager_index(t, collector) == 0 { statistics.young } else { statistics.full }
+    let (_, counted) =
+        collectors().iter().find(|(name, _)| has_name(t, collector, name)).expect("a bean that the VM made");
+    counted(vm().heap.statistics())
 }
 
 /// A `MemoryUsage`.
@@ -93,24 +138,29 @@ fn describe(t: &Mutator, initial: usize, used: usize, committed: usize, max: Opt
 }
 
 /// Either generation may take the whole heap, and spare committed memory counts as the old one's.
-fn describe_pool(t: &Mutator, index: usize, heap: Usage) -> Throws<Handle<'_>> {
-    let used = [heap.young, heap.old, low::used_bytes(), code::used_bytes()][index];
-    let committed = if index == 1 { vm().heap.committed_bytes().saturating_sub(heap.young) } else { used };
-    describe(t, 0, used, committed, (index == 1).then(|| vm().heap.max_bytes()))
+fn describe_pool(t: &Mutator, contents: Contents, heap: Usage) -> Throws<Handle<'_>> {
+    let (committed, max) = (vm().heap.committed_bytes(), Some(vm().heap.max_bytes()));
+    match contents {
+        Contents::Young => describe(t, 0, heap.young, 0, None),
+        Contents::Old => describe(t, 0, heap.old, committed.saturating_sub(heap.young), max),
+        Contents::Heap => describe(t, 0, heap.total(), committed, max),
+        Contents::Metadata => describe(t, 0, low::used_bytes(), 0, None),
+        Contents::Code => describe(t, 0, code::used_bytes(), 0, None),
+    }
 }
 
 natives! {
     pub fn pools(t, manager: Option<Handle>) -> Local {
-        static MADE: [OnceLock<Root>; POOLS.len()] = [const { OnceLock::new() }; _];
-        let is_heap = manager.map(|manager| manager_index(t, manager) < HEAP);
-        let indices = (0..POOLS.len()).filter(|&index| is_heap.is_none_or(|is_heap| is_heap == (index < HEAP)));
+        static MADE: [OnceLock<Root>; MOST_BEANS] = [const { OnceLock::new() }; _];
+        let (all, is_heap) = (all_pools(), manager.map(|manager| !has_name(t, manager, OTHER_MANAGER)));
+        let indices = (0..all.len()).filter(|&index| is_heap.is_none_or(|is_heap| is_heap == all[index].1.is_heap()));
         beans(t, "java/lang/management/MemoryPoolMXBean", &MADE, indices, make_pool)?
     }
 
     pub fn managers(t, pool: Option<Handle>) -> Local {
-        static MADE: [OnceLock<Root>; MANAGERS.len()] = [const { OnceLock::new() }; _];
-        let is_heap = pool.map(|pool| index_of(t, pool, &POOLS) < HEAP);
-        let indices = (0..MANAGERS.len()).filter(|&index| is_heap.is_none_or(|is_heap| is_heap == (index < HEAP)));
+        static MADE: [OnceLock<Root>; MOST_BEANS] = [const { OnceLock::new() }; _];
+        let (count, is_heap) = (collectors().len(), pool.map(|pool| contents(t, pool).is_heap()));
+        let indices = (0..=count).filter(|&index| is_heap.is_none_or(|is_heap| is_heap == (index < count)));
         beans(t, "java/lang/management/MemoryManagerMXBean", &MADE, indices, make_manager)?
     }
 
@@ -124,17 +174,17 @@ natives! {
     }
 
     pub fn pool_usage(t, pool: Handle) -> Local {
-        describe_pool(t, index_of(t, pool, &POOLS), vm().heap.usage())?
+        describe_pool(t, contents(t, pool), vm().heap.usage())?
     }
 
     pub fn peak_usage(t, pool: Handle) -> Local {
-        describe_pool(t, index_of(t, pool, &POOLS), vm().heap.statistics().peak.max(vm().heap.usage()))?
+        describe_pool(t, contents(t, pool), vm().heap.statistics().peak.max(vm().heap.usage()))?
     }
 
     pub fn usage_after_collection(t, pool: Handle) -> Local {
-        let (index, statistics) = (index_of(t, pool, &POOLS), vm().heap.statistics());
-        let last = [statistics.young.last, statistics.full.last].into_iter().flatten().max_by_key(|record| record.start);
-        (index < HEAP).then(|| describe_pool(t, index, last.map(|record| record.after).unwrap_or_default())).transpose()?
+        let (contents, Statistics { young, full, cycles, .. }) = (contents(t, pool), vm().heap.statistics());
+        let last = [young, full, cycles].into_iter().filter_map(|kind| kind.last).max_by_key(|record| record.start + record.time);
+        contents.is_heap().then(|| describe_pool(t, contents, last.map(|record| record.after).unwrap_or_default())).transpose()?
     }
 
     /// The library insists on at least one.
@@ -156,8 +206,8 @@ natives! {
         }
         for (array, usage) in [(info.before, record.before), (info.after, record.after)] {
             let array = t.non_null(crate::boundary::local(t, array))?;
-            for index in 0..POOLS.len().min(array.length(t)) {
-                array.set_element(t, index, describe_pool(t, index, usage)?);
+            for (index, (_, contents)) in all_pools().into_iter().enumerate().take(array.length(t)) {
+                array.set_element(t, index, describe_pool(t, contents, usage)?);
             }
         }
     }

@@ -1,0 +1,60 @@
+//! The collectors under threads that change an object graph: `tests/programs/Graphs.java`.
+
+use crate::harness::{JDKS, Jvm, TIERS, assert_agrees, build};
+
+/// Each collector with the barriers that it has.
+const COLLECTORS: [(&str, &[&str]); 3] = [
+    ("-XX:+UseParallelGC", &["card"]),
+    ("-XX:+UseG1GC", &["card", "snapshot", "referent"]),
+    ("-XX:+UseZGC", &["snapshot", "referent", "load"]),
+];
+/// It verifies the heap too.
+const STRESS: &str = "-XX:GCStressInterval=3000";
+const OPTIMIZED: &[&str] = &["-Xbatch", "-XX:CompileThresholdScaling=0.02", "-XX:OptimizeOnly=Graphs"];
+
+/// The references are unshifted, shifted and wide in turn.
+fn the_graph_matches_its_model(vela: &Jvm, label: &str, steps: &str) {
+    let (folder, arguments) = (build("Graphs", label, "cc"), ["Graphs", "7", steps]);
+    let expected = Jvm::hotspot(&JDKS[0]).run(&folder, &[], &arguments);
+    let mut widths = ["-Xmx64m", "-Xmx3g", "-XX:-UseCompressedOops"].into_iter().cycle();
+    for (collector, _) in COLLECTORS {
+        for tier in [TIERS[0], TIERS[1], OPTIMIZED] {
+            let options = [&[collector, STRESS, widths.next().unwrap()], tier].concat();
+            assert_agrees(&vela.run(&folder, &options, &arguments), &expected, &options);
+        }
+        widths.next();
+    }
+}
+
+/// The program has steps enough to run until it fails.
+fn every_barrier_is_missed(vela: &Jvm, label: &str) {
+    let folder = build("Graphs", label, "cc");
+    for (collector, barriers) in COLLECTORS {
+        for barrier in barriers {
+            let omit = format!("-XX:OmitBarrier={barrier}");
+            let output = vela.run(&folder, &[collector, STRESS, &omit], &["Graphs", "7", "20000000"]);
+            let is_noticed = ["without a barrier", "AssertionError"].iter().any(|fault| output.stderr.contains(fault));
+            assert!(output.status != 0 && is_noticed, "{collector} {omit}: {output:?}");
+        }
+    }
+}
+
+#[test]
+fn graphs_match_their_model() {
+    the_graph_matches_its_model(&Jvm::vela(&JDKS[0]), "graphs", "30000");
+}
+
+#[test]
+fn graphs_match_their_model_on_arm64() {
+    Jvm::arm64(32).inspect(|vela| the_graph_matches_its_model(vela, "arm64-graphs", "8000"));
+}
+
+#[test]
+fn graphs_need_every_barrier() {
+    every_barrier_is_missed(&Jvm::vela(&JDKS[0]), "barriers");
+}
+
+#[test]
+fn graphs_need_every_barrier_on_arm64() {
+    Jvm::arm64(32).inspect(|vela| every_barrier_is_missed(vela, "arm64-barriers"));
+}
