@@ -24,6 +24,13 @@ fn main() {
     match (&command.action, &command.main) {
         // A reader that has seen enough may close the pipe.
         (Action::Help, _) => return drop(std::io::stdout().write_all(options::help().as_bytes())),
+        (Action::ExtractApi(folder), _) => {
+            let (package, source) = (folder.join("vela"), include_str!("../api/vela/ValueClass.java"));
+            let written = std::fs::create_dir_all(&package)
+                .and_then(|()| std::fs::write(package.join("ValueClass.java"), source));
+            return written
+                .unwrap_or_else(|error| fatal(format_args!("cannot write to {}: {error}", package.display())));
+        }
         (Action::Run | Action::DryRun, None) if command.show_settings.is_none() => {
             eprint!("{}", options::help());
             std::process::exit(1);

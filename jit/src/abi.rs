@@ -100,7 +100,7 @@ pub mod method_flags {
 ///
 /// | instruction | ready bit | fields |
 /// | --- | --- | --- |
-/// | `getfield`, `putfield` | `GET`, `PUT` | `kind`, `volatile`, `offset` |
+/// | `getfield`, `putfield` | `GET`, `PUT` | `kind`, `dispatch`, `offset`; `bits` names the field to the runtime |
 /// | `getstatic`, `putstatic` | `GET_STATIC`, `PUT_STATIC` | the same, and `root`, the holder's mirror |
 /// | `invokestatic` | `STATIC` | `kind`, `slots`, `adapter`, `target` |
 /// | `invokespecial` | `SPECIAL` | the same, with the method in `special`; `bits` is 0 or a class that the receiver must have |
@@ -118,7 +118,7 @@ pub struct Site {
     pub kind: AtomicU8,
     /// Operand stack slots that a call pops, counting the receiver but no appendix.
     pub slots: AtomicU8,
-    /// A [`Dispatch`] for calls; for fields, 1 if volatile.
+    /// A [`Dispatch`] for calls; for fields, [`field_flags`].
     pub dispatch: AtomicU8,
     pub offset: AtomicI32,
     pub target: AtomicU32,
@@ -127,6 +127,15 @@ pub struct Site {
     /// The code that moves this call's arguments, with any appendix, from the interpreter's operand stack.
     pub adapter: AtomicU32,
     pub bits: std::sync::atomic::AtomicU64,
+}
+
+/// Bits of [`Site::dispatch`] for a field.
+pub mod field_flags {
+    pub const VOLATILE: u8 = 1;
+    /// The lower tiers leave the access to [`LoadField`](super::RuntimeCall::LoadField) or
+    /// [`StoreField`](super::RuntimeCall::StoreField).
+    pub const RUNTIME_LOADS: u8 = 2;
+    pub const RUNTIME_STORES: u8 = 4;
 }
 
 /// Bits of [`Site::ready`]. Those of different kinds of constant pool entry overlap.
@@ -323,6 +332,18 @@ pub enum RuntimeCall {
     LockMethod,
     /// `()`: unlocks it, at a return instruction whose result is still on the operand stack.
     UnlockMethod,
+    /// `(array, index) -> object`, for a flat array and an index in bounds.
+    LoadElement,
+    /// `(array, index, object)`, likewise. It makes the store check.
+    StoreElement,
+    /// `(field, holder) -> object`
+    LoadField,
+    /// `(field, holder, object)`
+    StoreField,
+    /// `(a, b) -> 1 or 0`: compares a value with any reference.
+    AreSame,
+    /// `(the value's class)`
+    ThrowLockedValue,
     /// `(exception)`, not null.
     Throw,
     /// `()`
@@ -353,7 +374,7 @@ pub enum RuntimeCall {
 
 impl RuntimeCall {
     /// In the order of their numbers.
-    pub const ALL: [RuntimeCall; 23] = {
+    pub const ALL: [RuntimeCall; 29] = {
         use RuntimeCall::*;
         [
             MethodEntry,
@@ -367,6 +388,12 @@ impl RuntimeCall {
             Unlock,
             LockMethod,
             UnlockMethod,
+            LoadElement,
+            StoreElement,
+            LoadField,
+            StoreField,
+            AreSame,
+            ThrowLockedValue,
             Throw,
             ThrowNullPointer,
             ThrowDivisionByZero,

@@ -10,6 +10,9 @@ use crate::runtime::{Assumption, Trap};
 /// No memory is mapped below this address.
 pub const NULL_PAGE_BYTES: u32 = 4096;
 
+/// The offset of a removed value's field that is none: an int that is 0 if there is null in place of the value.
+pub const PRESENCE: i32 = 0;
+
 /// Why a method was not compiled.
 #[derive(Clone, PartialEq, Eq, Debug)]
 pub struct Bailout(pub &'static str);

@@ -6,6 +6,7 @@ mod build;
 pub mod compiled;
 pub mod disassembly;
 mod emit;
+pub mod flat;
 pub mod ir;
 mod lower;
 pub mod machine;

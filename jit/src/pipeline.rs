@@ -113,6 +113,7 @@ impl Pass {
 
 /// Every pass leaves the graph committed, with no unreachable predecessor.
 pub const PASSES: &[Pass] = &[
+    Pass::required("boxes", opt::boxes::run),
     Pass::optional("values", opt::values::run),
     Pass::optional("branches", opt::branches::run),
     Pass::optional("short-loops", opt::short_loops::run).needs(Stage::Loops),

@@ -39,6 +39,7 @@ fn record_words(instruction: &Instruction) -> usize {
         Instruction::Invoke(InvokeKind::Virtual | InvokeKind::Interface, _)
         | Instruction::CheckCast(_)
         | Instruction::InstanceOf(_)
+        | Instruction::ArrayLoad(BasicType::Reference)
         | Instruction::ArrayStore(BasicType::Reference) => NULLS + 1,
         _ => 0,
     }
@@ -79,7 +80,8 @@ impl Profile {
         self.record(bci).iter().map(|count| count.load(Relaxed)).collect()
     }
 
-    /// The receivers of a dispatched call, the objects that a type test saw, or the arrays that `aastore` stored to.
+    /// The receivers of a dispatched call, the objects that a type test saw, the arrays that `aastore` stored to, or the
+    /// flat arrays that `aaload` met. With flat arrays, the nulls are among the elements.
     pub fn types(&self, bci: u32) -> Option<TypeProfile> {
         let record: &[AtomicU32; NULLS + 1] = self.record(bci).try_into().ok()?;
         let word = |index: usize| record[index].load(Relaxed);
@@ -87,6 +89,17 @@ impl Profile {
         let mut classes: SmallVec<_> = pairs.filter(|(class, _)| class.0 != 0).collect();
         classes.sort_by_key(|&(_, count)| std::cmp::Reverse(count));
         Some(TypeProfile { classes, others: word(OTHERS), saw_null: word(NULLS) != 0 })
+    }
+
+    /// Notes an access of a flat array by the instruction at `bci`.
+    pub fn record_flat_array(&self, bci: u32, class: ClassId, met_null: bool) {
+        let record = self.record(bci);
+        let pair = record[..OTHERS].chunks(2).find(|pair| [0, class.0].contains(&pair[0].load(Relaxed)));
+        let counter = pair.inspect(|pair| pair[0].store(class.0, Relaxed)).map_or(&record[OTHERS], |pair| &pair[1]);
+        counter.store(counter.load(Relaxed).saturating_add(1), Relaxed);
+        if met_null {
+            record[NULLS].store(1, Relaxed);
+        }
     }
 
     /// Removes the classes that `is_dead` picks. `bytecode` is that which the profile was made for.

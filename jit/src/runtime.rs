@@ -8,6 +8,7 @@ use vela_classfile::{BasicType, Signature};
 use vela_gc::Barriers;
 
 use crate::abi::{ClassId, MethodId, RootId, RuntimeCall};
+use crate::flat::{Layout, ValueType};
 pub use crate::profile::TypeProfile;
 
 /// Why compiled code gave up. Each is recorded at its place, and the next compilation does not speculate there.
@@ -24,6 +25,10 @@ pub enum Reason {
     Cast,
     /// An object's class was not one of those seen before.
     Class,
+    /// An array's layout was not one of those seen before, or a value to be stored needed a mark.
+    Layout,
+    /// An object that was taken to have identity was a value.
+    Identity,
     /// An intrinsic met a case that it leaves to the method's own code.
     Intrinsic,
     /// A check that was moved out of the loop at this place failed.
@@ -43,6 +48,15 @@ pub struct Trap {
     pub bci: u16,
 }
 
+/// What costs code a test, which it leaves out until the program first has one.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+pub enum Feature {
+    ValueClasses,
+    FlatArrays,
+    /// A flat value whose [mark](crate::flat::Tag::Keyed) is set.
+    Marks,
+}
+
 /// Something true now, whose change must invalidate the code.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
 pub enum Assumption {
@@ -56,6 +70,7 @@ pub enum Assumption {
         site: RootId,
         target: RootId,
     },
+    Absent(Feature),
 }
 
 /// An answer that may be used only by recording its assumption.
@@ -128,6 +143,11 @@ pub struct ClassInfo {
     pub is_final: bool,
     /// The type of an array's elements, and their class if they are references.
     pub element: Option<(BasicType, Option<ClassId>)>,
+    /// Whether an instance of it, or of a subtype, may be a value.
+    pub may_be_value: bool,
+    pub value: Option<&'static ValueType>,
+    /// How arrays of exactly this class hold objects, unless as plain references.
+    pub elements: Option<&'static Layout>,
     /// The size of an instance, if it may be allocated inline.
     pub instance_bytes: Option<u32>,
     /// As in [`ClassHeader`](crate::abi::ClassHeader).
@@ -151,6 +171,10 @@ pub struct FieldInfo {
     /// Whether the collector may clear it.
     pub is_referent: bool,
     pub is_call_site_target: bool,
+    /// How it holds a value, unless as a plain reference.
+    pub layout: Option<&'static Layout>,
+    /// What names it to [`RuntimeCall::LoadField`] and [`RuntimeCall::StoreField`].
+    pub name: u64,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -194,6 +218,8 @@ pub enum Leaf {
     CopyReferences,
     /// `(a, a's offset, b, b's offset, bytes) -> long`: the first byte that differs, or -1.
     Mismatch,
+    /// `(a, b) -> int`: 1 if the two references are the same object or the same value, else 0.
+    AreSame,
     FloatRemainder,
     DoubleRemainder,
 }
@@ -242,6 +268,13 @@ pub trait Runtime {
     /// The method that instances of exactly `class` run for `method`, unless the call would throw.
     fn select(&self, class: ClassId, method: MethodId) -> Option<MethodId>;
     fn sole_target(&self, class: ClassId, method: MethodId) -> Option<Assumed<MethodId>>;
+
+    /// Says that the program has not had the feature so far, unless it has.
+    fn absence(&self, feature: Feature) -> Option<Assumed<()>>;
+    /// Whether array classes of different layouts may share a mirror.
+    fn has_special_arrays(&self) -> bool;
+    /// The object of [`Tag::StandIn`](crate::flat::Tag::StandIn).
+    fn stand_in(&self) -> RootId;
 
     // What the instructions of `method` have resolved to, if they have.
     fn field_at(&self, method: MethodId, index: u16, is_static: bool, is_store: bool) -> Option<FieldInfo>;

@@ -89,6 +89,11 @@ pub fn load_class(m: &mut dyn Masm, to: Reg, object: Reg) {
     m.mov32(to, Mem::at(object, layout::CLASS_OFFSET));
 }
 
+/// Whether an object, not null, has one of the [bits](layout::class) of the class word.
+pub fn has_class_bit(object: Reg, bit: u32) -> Test {
+    Test::any_bits(W32, Mem::at(object, layout::CLASS_OFFSET), bit)
+}
+
 /// The `java.lang.Class` of a class id.
 pub fn load_mirror(m: &mut dyn Masm, to: Reg, class: Reg) {
     m.mov32(to, field!(class, ClassHeader, mirror));

@@ -56,6 +56,7 @@ pub fn create(options: Options, natives: Natives) -> Result<&'static Vm, StartEr
 pub fn start(t: &Mutator) -> Throws<()> {
     library::load(t)?;
     crate::memory::collect::start_collector();
+    crate::object::flat::prepare(t)?;
     let initialize = |name| t.boot_class(name).and_then(|class| class.initialize(t).map(|()| class));
     initialize("java/lang/String")?;
     let system = initialize("java/lang/System")?;
@@ -95,6 +96,9 @@ fn set_unsafe_constants(t: &Mutator) -> Throws<()> {
     class.mirror().set(t, class.offset_of("ADDRESS_SIZE0"), size_of::<usize>() as i32);
     class.mirror().set(t, class.offset_of("PAGE_SIZE"), page_size as i32);
     class.mirror().set(t, class.offset_of("UNALIGNED_ACCESS"), 1u8);
+    if let Some(mask) = class.field_named("HASH_CODE_MASK") {
+        class.mirror().set(t, mask.offset, u32::MAX >> vela_gc::layout::state::HASH_SHIFT);
+    }
     Ok(())
 }
 

@@ -11,7 +11,7 @@ use vela_classfile::ClassFile;
 use crate::boot::StartError;
 use crate::loader::image::Image;
 
-const SUPPORTED: RangeInclusive<u16> = 17..=25;
+const SUPPORTED: RangeInclusive<u16> = 17..=28;
 /// A JDK's class file version is its own version plus this.
 const CLASS_VERSION_BASE: u16 = 44;
 
@@ -21,6 +21,8 @@ pub struct Jdk {
     pub version: u16,
     /// The newest class file version.
     pub class_version: u16,
+    /// Whether it has JEP 401 as a preview feature.
+    pub has_values: bool,
     pub(crate) image: Image,
     /// `libjava.so`
     pub java: Library,
@@ -43,7 +45,8 @@ impl Jdk {
             )));
         }
         let java = open_library(home, "java").map_err(|error| unusable(error.to_string()))?;
-        Ok(Jdk { home: home.into(), version, class_version, image, java })
+        let has_values = image.class(home, b"java.base", b"jdk/internal/value/ValueClass").is_some();
+        Ok(Jdk { home: home.into(), version, class_version, has_values, image, java })
     }
 }
 

@@ -50,6 +50,13 @@ pub struct Vm {
     shared: exec::shared::Shared,
 }
 
+impl Vm {
+    /// Whether the class library runs with JEP 401's value classes.
+    pub fn has_preview_values(&self) -> bool {
+        self.options.enable_preview && self.jdk.has_values
+    }
+}
+
 static VM: OnceLock<Vm> = OnceLock::new();
 
 /// The VM, once [`boot::create`] has made it.

@@ -4,7 +4,7 @@
 
 use std::sync::OnceLock;
 
-use vela_classfile::BasicType;
+use vela_classfile::{BasicType, ClassFile, access};
 use vela_gc::ReferenceLayout;
 
 use crate::class::mirror;
@@ -19,8 +19,18 @@ pub(crate) fn injected_fields(class: &[u8]) -> &'static [(&'static str, &'static
         b"java/lang/Class" => &[("vm.id", "I"), (MIRROR_SHAPE, "I"), ("protectionDomain", OBJECT), ("signers", OBJECT)],
         b"java/lang/ClassLoader" | b"java/lang/Module" => &[("vm.index", "I")],
         b"java/lang/invoke/MemberName" | b"java/lang/invoke/ResolvedMethodName" => &[("vmtarget", "I")],
+        b"jdk/internal/reflect/ConstantPool" => &[("constantPoolOop", OBJECT)],
         b"jdk/internal/vm/StackChunk" => &[("vm.words", OBJECT), ("vm.references", OBJECT)],
         _ => &[],
+    }
+}
+
+/// Makes native the one method of a boot class that would read flat storage as bytes, so that the VM supplies it.
+pub(crate) fn make_native(file: &mut ClassFile) {
+    if vm().jdk.has_values && file.name() == b"jdk/internal/misc/Unsafe" {
+        for method in file.methods.iter_mut().filter(|it| file.pool.utf8(it.name) == b"compareAndSetFlatValueAsBytes") {
+            (method.flags, method.attributes) = (method.flags | access::NATIVE, Default::default());
+        }
     }
 }
 

@@ -89,6 +89,9 @@ pub struct Options {
     pub processors: Option<usize>,
     pub verify: Verify,
     pub verbose_class: bool,
+    pub print_field_layout: bool,
+    pub no_array_flattening: bool,
+    pub no_field_flattening: bool,
     pub mode: Mode,
     pub highest_tier: Tier,
     /// `-Xbatch`

@@ -40,6 +40,9 @@ impl<'a> Builder<'a> {
         args.reverse();
         args.extend(call.appendix.map(|appendix| self.object(appendix)));
         let result = self.call(call, &args, kind.has_receiver(), Type::of(signature.result))?;
+        if kind == InvokeKind::Special && self.scope().flow.pool.name_and_type(index).0 == b"<init>" {
+            self.finish_construction(args[0]);
+        }
         Some(if signature.result == BasicType::Void { Value::NONE } else { result })
     }
 
@@ -129,7 +132,8 @@ impl<'a> Builder<'a> {
 
     /// A real call of the method whose id is `method`, which is `declared` or overrides it.
     fn call_through(&mut self, method: Value, declared: MethodId, args: &[Value], result: Type) -> Value {
-        let value = self.call_node(Op::Call, result, &[&[method], args].concat(), Resume::During);
+        let operands: Vec<Value> = [method].into_iter().chain(args.iter().map(|&arg| self.boxed(arg))).collect();
+        let value = self.call_node(Op::Call, result, &operands, Resume::During);
         match result {
             Type::Void => Value::NONE,
             Type::Ref => self.declare(value, self.runtime.declared_class(declared, None)),

@@ -273,8 +273,10 @@ impl<'a> Builder<'a> {
         if self.scope().frame.locks.len() != usize::from(info.is_synchronized) {
             return self.fail("unbalanced monitors");
         }
+        let result = result.map(|value| if self.scopes.len() == 1 { self.boxed(value) } else { value });
         if self.scope().wrote_final {
-            self.e.append(Op::Fence(Fence::StoreStore), Type::Void, &[]);
+            let constructed = self.scope().constructed;
+            self.e.append(Op::Fence(Fence::StoreStore), Type::Void, constructed.as_slice());
         }
         if let [lock] = self.scope().frame.locks[..] {
             self.append_with_state(Op::Unlock, Type::Void, &[lock], Resume::Before);

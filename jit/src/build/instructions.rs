@@ -103,6 +103,7 @@ impl Builder<'_> {
             }
             IfCompare(condition, kind, target) => {
                 let (b, a) = (self.pop(kind), self.pop(kind));
+                let (a, b) = if kind == Kind::Reference { self.sameness(a, b)? } else { (a, b) };
                 self.branch(cond_of(condition), a, b, target);
             }
             Goto(target) => self.jump(target),
@@ -181,6 +182,7 @@ impl Builder<'_> {
     fn monitor_enter(&mut self) -> Option<()> {
         let object = self.pop(Kind::Reference);
         self.check_not_null(object)?;
+        self.check_identity(object)?;
         let scope = self.scope_mut();
         scope.frame.locks.push(object);
         scope.move_to(scope.bci);

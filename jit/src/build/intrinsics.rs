@@ -73,6 +73,9 @@ impl Builder<'_> {
                 let index = self.e.binary(Shr, found, scale);
                 Some(self.e.unary(UnaryOp::Convert, Type::I32, index))
             }
+            ("jdk/internal/value/ValueClass", "isFlatArray0" | "isNullRestrictedArray0", &[array]) => {
+                self.assume_plain(array).map(|()| self.int(0))
+            }
             ("jdk/internal/misc/Unsafe", ..) if !info.is_static => self.unsafe_operation(info, name, &args[1..]),
             _ => None,
         }
@@ -247,6 +250,10 @@ impl Builder<'_> {
             let arrays = self.e.graph.class(self.runtime.known_class(KnownClass::ObjectArray));
             self.assume(Cond::Subtype, to_class, arrays)?;
         }
+        if ty == BasicType::Reference {
+            self.assume_plain(from[0])?;
+            self.assume_plain(to[0])?;
+        }
         self.assume(if ty == BasicType::Reference { Cond::Subtype } else { Cond::Eq }, from_class, to_class)?;
         let zero = self.int(0);
         for value in [from[1], to[1], count] {
@@ -272,6 +279,7 @@ impl Builder<'_> {
 
     fn clone_array(&mut self, array: Value) -> Option<Value> {
         let ty = self.element_type(array)?;
+        self.assume_plain(array)?;
         let length = self.length(array);
         let copy = self.resized(array, ty, length);
         self.e.append(Op::Fence(crate::ir::Fence::StoreStore), Type::Void, &[]);
@@ -280,6 +288,7 @@ impl Builder<'_> {
 
     fn copy_of(&mut self, original: Value, length: Value, mirror: Value) -> Option<Value> {
         self.assume_not_null(original)?;
+        self.assume_plain(original)?;
         let (own, zero) = (self.get_class(original), self.int(0));
         self.assume(Cond::Eq, own, mirror)?;
         self.assume(Cond::Ge, length, zero)?;

@@ -9,6 +9,7 @@ mod calls;
 mod checks;
 mod control;
 mod exceptions;
+mod flat;
 mod instructions;
 mod intrinsics;
 mod objects;
@@ -16,6 +17,7 @@ mod order;
 mod scope;
 mod switch;
 mod unsafe_access;
+mod values;
 
 use std::rc::Rc;
 
@@ -94,7 +96,8 @@ pub fn run(unit: &mut Unit, request: Request, may_inline: bool, stress: Option<S
     if let Some(failure) = builder.failure {
         return Err(failure);
     }
-    builder.assumptions.dedup();
+    let mut seen = FxHashSet::default();
+    builder.assumptions.retain(|&assumption| seen.insert(assumption));
     (unit.graph, unit.assumptions, unit.notes) = (builder.e.graph, builder.assumptions, builder.notes);
     clean::all(&mut unit.graph);
     Ok(())

@@ -4,6 +4,7 @@ use vela_classfile::flow::field_kind;
 use vela_classfile::{BasicType, Kind};
 
 use super::Builder;
+use super::flat::{Elements, Storage};
 use crate::abi::{ClassId, RootId, RuntimeCall};
 use crate::ir::{Access, Alias, BinaryOp, Cond, Hooks, Op, Order, RefType, Resume, Type, Value};
 use crate::opt::values::stored_form;
@@ -29,7 +30,7 @@ impl Builder<'_> {
         value
     }
 
-    fn field_access(&mut self, field: &FieldInfo) -> Access {
+    pub(super) fn field_access(&mut self, field: &FieldInfo) -> Access {
         let number = self.aliases.len();
         let new = || if field.is_trusted { Alias::final_field(number) } else { Alias::field(number) };
         let alias = *self.aliases.entry((field.holder, field.offset)).or_insert_with(new);
@@ -54,17 +55,33 @@ impl Builder<'_> {
     pub(super) fn get_field(&mut self, index: u16, is_static: bool) -> Option<Value> {
         let field = self.resolved(self.runtime.field_at(self.scope().info.id, index, is_static, false))?;
         let base = self.field_base(&field, is_static)?;
-        if let Some(value) = self.fold_field(base, &field, is_static) {
-            return Some(value);
+        match field.layout.filter(|layout| layout.value.is_some()) {
+            Some(layout) => self.load_flat(Storage::Field { base, field: &field }, layout),
+            None => Some(self.load_field(base, &field, is_static)),
         }
-        let access = self.field_access(&field);
+    }
+
+    /// Loads a primitive or a plain reference.
+    pub(super) fn load_field(&mut self, base: Value, field: &FieldInfo, is_static: bool) -> Value {
+        if let Some(value) = self.fold_field(base, field, is_static) {
+            if let Some(class) =
+                field.class.filter(|_| self.e.ref_type(value).class.is_none() && !self.e.graph[value].op.is_constant())
+            {
+                self.e.learn_type(
+                    value,
+                    RefType { class: Some(class), exact: self.runtime.class(class).is_final, non_null: false },
+                );
+            }
+            return value;
+        }
+        let access = self.field_access(field);
         let value = self.e.append(Op::Load(access), Type::of(field.ty), &[base]);
         self.declare(value, field.class);
         // Later loads of a final field are this one, so they keep what is learned of it.
         if field.is_trusted && !self.written_once.contains_key(&(base, field.offset)) {
             self.finals.insert((base, field.offset), self.e.block, value);
         }
-        Some(value)
+        value
     }
 
     fn fold_field(&mut self, base: Value, field: &FieldInfo, is_static: bool) -> Option<Value> {
@@ -94,26 +111,51 @@ impl Builder<'_> {
 
     pub(super) fn put_field(&mut self, index: u16, is_static: bool) -> Option<()> {
         let field = self.resolved(self.runtime.field_at(self.scope().info.id, index, is_static, true))?;
-        let mut value = self.pop(field_kind(self.scope().flow.pool, index));
+        let value = self.pop(field_kind(self.scope().flow.pool, index));
         let base = self.field_base(&field, is_static)?;
-        if field.ty == BasicType::Boolean {
-            value = stored_form(&mut self.e, field.ty, value);
+        if let Some(layout) = field.layout {
+            return self.store_flat(Storage::Field { base, field: &field }, layout, value).map(drop);
         }
-        let access = self.field_access(&field);
+        if field.is_referent && self.may_be_value(value) {
+            return self.store_referent(base, &field, value).map(drop);
+        }
+        let value =
+            if field.ty == BasicType::Boolean { stored_form(&mut self.e, field.ty, value) } else { self.boxed(value) };
+        self.store_field(base, &field, value);
+        Some(())
+    }
+
+    /// Stores a primitive or a plain reference.
+    pub(super) fn store_field(&mut self, base: Value, field: &FieldInfo, value: Value) {
+        let access = self.field_access(field);
         self.e.append(Op::Store(access), Type::Void, &[base, value]);
-        if field.is_final && !is_static {
+        if field.is_final && self.e.graph.as_object(base).is_none() {
             let (key, is_new) = ((base, field.offset), matches!(self.e.graph[base].op, Op::New { .. }));
             self.written_once.entry(key).and_modify(|once| *once = false).or_insert(is_new);
             let loaded = stored_form(&mut self.e, field.ty, value);
             self.finals.insert(key, self.e.block, loaded);
         }
-        self.scope_mut().wrote_final |= field.is_final || field.is_stable && self.scope().info.name == b"<init>";
-        Some(())
+        let scope = self.scope_mut();
+        if field.is_final || field.is_stable && scope.info.name == b"<init>" {
+            scope.wrote_final = true;
+            scope.constructed.take_if(|own| *own != base);
+        }
     }
 
     pub(super) fn load_element(&mut self, ty: BasicType) -> Option<Value> {
         let (index, array) = (self.pop(Kind::Int), self.pop(Kind::Reference));
         self.check_index(array, index)?;
+        if ty != BasicType::Reference {
+            return Some(self.load_plain_element(ty, array, index));
+        }
+        self.for_each_layout(array, |this, elements| match elements {
+            Elements::Plain => Some(this.load_plain_element(ty, array, index)),
+            Elements::Flat(layout) => this.load_flat(Storage::Element { array, index }, layout),
+            Elements::Other => Some(this.access_by_runtime(Storage::Element { array, index }, None)),
+        })
+    }
+
+    fn load_plain_element(&mut self, ty: BasicType, array: Value, index: Value) -> Value {
         let access = Access::element(ty, self.element_scale(ty));
         let element = self.e.ref_type(array).class.and_then(|class| self.runtime.class(class).element);
         if let (Some(root), Some(index)) = (self.e.graph.as_object(array), self.e.graph.as_constant(index))
@@ -125,10 +167,10 @@ impl Builder<'_> {
         {
             let value = self.constant(Type::of(ty), constant);
             self.stable_arrays.insert(value);
-            return Some(value);
+            return value;
         }
         let value = self.e.append(Op::Load(access), Type::of(ty), &[array, index]);
-        Some(self.declare(value, element.and_then(|(_, class)| class)))
+        self.declare(value, element.and_then(|(_, class)| class))
     }
 
     pub(super) fn store_element(&mut self, ty: BasicType) -> Option<()> {
@@ -136,8 +178,9 @@ impl Builder<'_> {
         let (index, array) = (self.pop(Kind::Int), self.pop(Kind::Reference));
         self.check_index(array, index)?;
         if ty == BasicType::Reference {
-            self.check_store(array, value)?;
-        } else if ty == BasicType::Byte && !self.e.range(value).within(0, 1) {
+            return self.store_object(array, index, value).map(drop);
+        }
+        if ty == BasicType::Byte && !self.e.range(value).within(0, 1) {
             // The same instruction stores booleans, which keep one bit.
             let booleans = self.e.graph.class(self.runtime.known_class(KnownClass::PrimitiveArray(BasicType::Boolean)));
             let test = [self.class_of(array), booleans, self.int(1), self.int(-1)];
@@ -146,6 +189,23 @@ impl Builder<'_> {
         }
         self.e.append(Op::Store(Access::element(ty, self.element_scale(ty))), Type::Void, &[array, index, value]);
         Some(())
+    }
+
+    fn store_object(&mut self, array: Value, index: Value, value: Value) -> Option<Value> {
+        self.for_each_layout(array, |this, elements| match elements {
+            Elements::Plain => {
+                this.check_store(array, value)?;
+                let (ty, boxed) = (BasicType::Reference, this.boxed(value));
+                this.e.append(
+                    Op::Store(Access::element(ty, this.element_scale(ty))),
+                    Type::Void,
+                    &[array, index, boxed],
+                );
+                Some(Value::NONE)
+            }
+            Elements::Flat(layout) => this.store_flat(Storage::Element { array, index }, layout, value),
+            Elements::Other => Some(this.access_by_runtime(Storage::Element { array, index }, Some(value))),
+        })
     }
 
     pub(super) fn new_instance(&mut self, class: ClassId) -> Value {
@@ -163,7 +223,12 @@ impl Builder<'_> {
     pub(super) fn new_array(&mut self, class: ClassId, length: Value) -> Value {
         let (element, _) = self.runtime.class(class).element.expect("an array class has elements");
         let id = self.e.graph.class(class);
-        self.new_array_of(id, element, length)
+        if self.runtime.class(class).elements.is_none() {
+            return self.new_array_of(id, element, length);
+        }
+        let array = self.call_node(Op::Runtime(RuntimeCall::NewArray), Type::Ref, &[id, length], Resume::During);
+        self.e.graph[array].known = RefType::instance_of(class);
+        array
     }
 
     /// `class` is the id of an array class, which need not be constant.

@@ -57,6 +57,8 @@ pub struct Scope<'a> {
     pub headers: Vec<Option<Header>>,
     pub returns: Join,
     pub wrote_final: bool,
+    /// The receiver, as long as all the final fields written were its own.
+    pub constructed: Option<Value>,
     /// What the current instruction has popped, topmost first.
     popped: SmallVec<[Value; 8]>,
     /// The states made at the current instruction, by [`Resume`].
@@ -69,6 +71,7 @@ impl<'a> Scope<'a> {
             arrivals: order.steps.iter().map(|_| Vec::new()).collect(),
             headers: order.steps.iter().map(|_| None).collect(),
             bci: flow.blocks[order.steps[0].block].start,
+            constructed: frame.locals.first().copied().filter(|first| first.is_some()),
             info,
             flow,
             order,

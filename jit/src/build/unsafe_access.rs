@@ -59,6 +59,9 @@ impl Builder<'_> {
             "Volatile" | "Acquire" => Order::Volatile,
             _ => return None,
         };
+        if ty == BasicType::Reference {
+            self.assume_reference(args[0], args[1], (args.len() == 4).then(|| args[2]))?;
+        }
         let (atomic, result) = match (verb, args.len()) {
             ("get", 2) if ty == BasicType::Boolean => {
                 let byte = Access { ty: BasicType::Byte, order, ..access };

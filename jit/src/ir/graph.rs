@@ -7,7 +7,7 @@ use std::ops::{Index, IndexMut};
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
-use super::{Block, Cond, Entity, FrameState, Op, State, Table, Type, Value};
+use super::{Access, BinaryOp, Block, Cond, Entity, FrameState, Op, State, Table, Type, Value, VirtualObject};
 use crate::abi::{ClassId, RootId};
 
 pub type Args = SmallVec<[Value; 4]>;
@@ -66,6 +66,8 @@ pub struct Graph {
     pub switches: Vec<Vec<u32>>,
     /// What each [`Op::VectorLoop`] runs.
     pub vector_loops: Vec<std::rc::Rc<crate::vector::Plan>>,
+    /// For the class of each [`Op::Pack`], the size of its objects and the access of each part.
+    pub packed: FxHashMap<ClassId, (u32, Vec<Access>)>,
     constants: FxHashMap<(Op, Type), Value>,
     forwards: Table<Value, Value>,
 }
@@ -341,6 +343,28 @@ impl Graph {
         let mut frame = FrameState { caller, ..frame.clone() };
         frame.uses_mut().for_each(|value| *value = map(*value));
         self.states.push(frame)
+    }
+
+    /// A state like `state` that also has the contents of each removed object which it names and `describe` knows.
+    pub fn with_objects(&mut self, state: State, describe: impl Fn(&Graph, Value) -> Option<VirtualObject>) -> State {
+        let mut added: Vec<VirtualObject> = Vec::new();
+        for name in self.frames(state).flat_map(FrameState::uses) {
+            if added.iter().all(|other| other.name != name) {
+                added.extend(describe(self, name));
+            }
+        }
+        if added.is_empty() {
+            return state;
+        }
+        let mut frame = self.states[state].clone();
+        frame.objects.append(&mut added);
+        self.states.push(frame)
+    }
+
+    /// The object whose class word, or some bits of that, the value is.
+    pub fn class_subject(&self, value: Value) -> Option<Value> {
+        let class = if self[value].op == Op::Binary(BinaryOp::And) { self[value].args[0] } else { value };
+        (self[class].op == Op::ClassOf).then(|| self[class].args[0])
     }
 
     /// An unplaced copy of a node, with `map` applied to its operands and frame state.

@@ -152,6 +152,9 @@ pub struct Access {
     pub hooks: Hooks,
     pub scale: u8,
     pub offset: i32,
+    /// If not 0, this is a cell of a flat element of so many bytes, by which the index is multiplied in place of the
+    /// scale. Lowering does that.
+    pub stride: u32,
 }
 
 impl Access {
@@ -159,12 +162,21 @@ impl Access {
     pub const ELEMENTS: i32 = vela_gc::layout::ELEMENTS_OFFSET;
 
     pub fn field(ty: BasicType, alias: Alias, offset: i32) -> Access {
-        Access { ty, alias, order: Order::Plain, hooks: Hooks::Ordinary, scale: 0, offset }
+        Access { ty, alias, order: Order::Plain, hooks: Hooks::Ordinary, scale: 0, offset, stride: 0 }
     }
 
     /// An element of `1 << scale` bytes.
     pub fn element(ty: BasicType, scale: u8) -> Access {
         Access { scale, ..Access::field(ty, Alias::element(ty), Self::ELEMENTS) }
+    }
+
+    /// The cell of `1 << scale` bytes at `offset` in a flat element of `stride` bytes.
+    pub fn cell(ty: BasicType, scale: u8, offset: u32, stride: u32) -> Access {
+        if stride == 1 << scale {
+            return Access::element(ty, scale);
+        }
+        let alias = Alias::element(if ty == BasicType::Reference { ty } else { BasicType::Long });
+        Access { alias, offset: Self::ELEMENTS + offset as i32, stride, ..Access::element(ty, scale) }
     }
 
     /// Metadata that never changes.

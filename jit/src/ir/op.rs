@@ -229,7 +229,12 @@ pub enum Op {
     RangeBarrier(Ranged),
     /// `(base, index, operands..)`
     Atomic(Atomic, Access),
+    /// `([object])`: with an object, it is needed only if that is allocated.
     Fence(Fence),
+    /// `(parts..)`: a value, not null, that has no object yet. An [`Op::Boxed`] of it follows in its block.
+    Pack(ClassId),
+    /// `(reference)`: the same, in an object if it is a value that has none. The first pass removes this and the last.
+    Boxed,
     New {
         class: ClassId,
         bytes: u32,
@@ -315,9 +320,9 @@ impl Op {
             Op::ClassOf | Op::Length | Op::InterfaceTable(_) => Checked,
             Op::Load(access) if access.is_plain() => Checked,
             Op::Load(access) if access.order == Order::Plain => Pinned,
-            Op::Param(_) | Op::SameBytes | Op::Thread(_) | Op::Exception | Op::Phi => Pinned,
+            Op::Param(_) | Op::SameBytes | Op::Thread(_) | Op::Exception | Op::Phi | Op::Pack(_) => Pinned,
             Op::Load(_) | Op::Store(_) | Op::Atomic(..) | Op::Fence(_) | Op::Leaf(_) | Op::KeepAlive => Ordered,
-            Op::Guard(..) | Op::LoopEntry => Exits,
+            Op::Guard(..) | Op::LoopEntry | Op::Boxed => Exits,
             Op::Poll => Safepoint,
             Op::New { .. } | Op::NewArray { .. } | Op::Lock | Op::Unlock => Throws,
             Op::Call | Op::Runtime(_) | Op::NewMultiArray => Calls,

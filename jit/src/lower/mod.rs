@@ -10,7 +10,7 @@ pub use needs::{Clobbers, Needs, Use, needs, parameters};
 use smallvec::SmallVec;
 
 use crate::analysis::reverse_postorder;
-use crate::ir::{Access, Args, BinaryOp, Block, Cond, Graph, Op, Order, Table, Type, Value};
+use crate::ir::{Access, Args, BinaryOp, Block, Cond, Graph, Op, Order, Table, Type, UnaryOp, Value};
 use crate::machine::Machine;
 use crate::opt::branches::count_uses;
 use crate::opt::clean;
@@ -25,6 +25,8 @@ struct Lowering<'a> {
     uses: Table<Value, u32>,
     /// The ints that this block has used as indices, which are therefore not negative.
     indices: SmallVec<[Value; 8]>,
+    /// The indices of flat elements that this block has multiplied, with the factor and the product.
+    products: Vec<((Value, u32), Value)>,
     /// The objects allocated since the last safepoint.
     young: SmallVec<[Value; 2]>,
     /// The offsets in the newest of them that have been written, while nothing else can have written to it.
@@ -41,6 +43,7 @@ pub fn run(unit: &mut Unit) {
         block: Block::NONE,
         uses,
         indices: SmallVec::new(),
+        products: Vec::new(),
         young: SmallVec::new(),
         written: None,
     };
@@ -48,6 +51,7 @@ pub fn run(unit: &mut Unit) {
         (pass.block, pass.written) = (block, None);
         pass.young.clear();
         pass.indices.clear();
+        pass.products.clear();
         for value in std::mem::take(&mut pass.graph[block].nodes) {
             pass.node(value);
         }
@@ -71,6 +75,7 @@ impl Lowering<'_> {
         let op = self.graph[value].op;
         match op {
             Op::LoopEntry => return,
+            Op::Fence(_) => self.graph[value].args.clear(),
             Op::Binary(op) if self.graph[value].ty.is_integer() => {
                 if let Some(cheaper) = self.arithmetic(op, value) {
                     return self.graph.replace(value, cheaper);
@@ -116,8 +121,32 @@ impl Lowering<'_> {
         }
     }
 
+    /// Gives the access of a flat element's cell an index that a scale can multiply.
+    fn multiply_out(&mut self, value: Value, access: Access) -> Access {
+        let scale = access.stride.trailing_zeros().min(3);
+        let (index, factor) = (self.graph[value].args[1], access.stride >> scale);
+        let product = self.products.iter().find(|known| known.0 == (index, factor)).map(|known| known.1);
+        self.graph[value].args[1] = product.unwrap_or_else(|| {
+            let wide = self.graph.append(self.block, Op::Unary(UnaryOp::ZeroExtend), Type::I64, &[index]);
+            let multiplier = self.graph.long(factor.into());
+            let product = self.graph.create(Op::Binary(BinaryOp::Mul), Type::I64, &[wide, multiplier]);
+            let product = if factor == 1 {
+                wide
+            } else {
+                self.node(product);
+                self.graph.resolve(product)
+            };
+            self.products.push(((index, factor), product));
+            product
+        });
+        Access { scale: scale as u8, stride: 0, ..access }
+    }
+
     /// Moves what it can of the index into the access. `extra` is how many operands follow the address.
     fn address(&mut self, value: Value, mut access: Access, extra: usize) -> Access {
+        if access.stride != 0 {
+            access = self.multiply_out(value, access);
+        }
         let mut args: Args = self.graph[value].args.clone();
         if args.len() == 2 + extra && self.indices.len() < MOST_INDICES {
             self.indices.push(args[1]);

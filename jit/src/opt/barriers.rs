@@ -27,7 +27,7 @@ pub fn run(unit: &mut Unit) {
         for store in nodes {
             if let Op::Store(access) = graph[store].op
                 && let (BasicType::Reference, true, &[array, index, _]) =
-                    (access.ty, access.is_plain(), &graph[store].args[..])
+                    (access.ty, access.is_plain() && access.stride == 0, &graph[store].args[..])
                 && graph[store].block != of.header
                 && cfg.is_on_every_trip(graph, of, graph[store].block)
                 && is_array_before(graph, &cfg, of, array)
@@ -43,7 +43,7 @@ pub fn run(unit: &mut Unit) {
 
 /// Whether all that shows the value to be an array comes before the loop.
 fn is_array_before(graph: &Graph, cfg: &Cfg, of: &Loop, array: Value) -> bool {
-    let is_about = |value: Value| value == array || graph[value].op == Op::ClassOf && graph[value].args[0] == array;
+    let is_about = |value: Value| value == array || graph.class_subject(value) == Some(array);
     let tests = |node: Value| {
         matches!(graph[node].op, Op::If(_) | Op::Guard(..)) && graph[node].args.iter().copied().any(is_about)
     };

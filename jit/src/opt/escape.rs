@@ -67,7 +67,7 @@ fn place(graph: &Graph, value: Value) -> Option<(i32, Access)> {
         _ => return None,
     };
     let index = address.get(1).map_or(Some(0), |&index| graph.as_constant(index))?;
-    let is_typed = access.alias != Alias::ANY && access.alias != Alias::IMMUTABLE;
+    let is_typed = access.alias != Alias::ANY && access.alias != Alias::IMMUTABLE && access.stride == 0;
     (is_typed && (0..LONGEST_ARRAY).contains(&index))
         .then(|| (access.offset + ((index as i32) << access.scale), access))
 }
@@ -117,7 +117,7 @@ fn find_objects(graph: &Graph, cfg: &Cfg) -> (FxHashMap<Value, Object>, Vec<Type
             let stays = match (place(graph, user).filter(|_| position == 0), &mut *family) {
                 (Some((offset, access)), Some(object)) => object.note_field(offset, access),
                 _ => {
-                    matches!(graph[user].op, Op::Lock | Op::Unlock | Op::KeepAlive)
+                    matches!(graph[user].op, Op::Lock | Op::Unlock | Op::KeepAlive | Op::Fence(_))
                         || family_of.contains_key(&user) && graph[user].op == Op::Phi
                 }
             };
@@ -322,24 +322,14 @@ impl Replacer<'_> {
             self.graph[value].state = described;
             return;
         }
-        let mut added: Vec<VirtualObject> = Vec::new();
-        self.graph.for_each_state_use(value, |name| {
-            if let Some(object) = self.objects.get(&name).filter(|_| added.iter().all(|other| other.name != name)) {
-                let field = |&(offset, ty, index): &_| VirtualField { offset, ty, value: self.fields[index] };
-                let fields =
-                    object.fields.iter().map(field).filter(|field| self.graph.as_constant(field.value) != Some(0));
-                added.push(VirtualObject {
-                    name,
-                    class: object.class,
-                    length: object.length,
-                    fields: fields.collect(),
-                });
-            }
+        let (objects, fields) = (&self.objects, &self.fields);
+        self.graph[value].state = self.graph.with_objects(state, |graph, name| {
+            let object = objects.get(&name)?;
+            let field = |&(offset, ty, index): &_| VirtualField { offset, ty, value: fields[index] };
+            let fields = object.fields.iter().map(field).filter(|field| graph.as_constant(field.value) != Some(0));
+            Some(VirtualObject { name, class: object.class, length: object.length, fields: fields.collect() })
         });
-        if !added.is_empty() {
-            let mut frame = self.graph.states[state].clone();
-            frame.objects.append(&mut added);
-            self.graph[value].state = self.graph.states.push(frame);
+        if self.graph[value].state != state {
             self.described = Some((state, self.graph[value].state));
         }
     }

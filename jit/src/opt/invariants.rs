@@ -88,9 +88,9 @@ impl Hoister<'_> {
             return;
         }
         let subject = &self.graph[node.args[0]];
+        self.tested.extend(self.graph.class_subject(node.args[0]));
         match subject.op {
-            Op::ClassOf => self.tested.extend([node.args[0], subject.args[0]]),
-            Op::InterfaceTable(_) => self.tested.extend([node.args[0]]),
+            Op::ClassOf | Op::InterfaceTable(_) => self.tested.extend([node.args[0]]),
             _ if subject.ty == Type::Ref => self.tested.extend([node.args[0]]),
             _ => {}
         }

@@ -1,6 +1,7 @@
 //! The passes that do not depend on the target. [`crate::pipeline`] lists them in order.
 
 pub mod barriers;
+pub mod boxes;
 pub mod branches;
 pub mod clean;
 pub mod editor;

@@ -2,6 +2,7 @@
 
 use vela_classfile::BasicType;
 use vela_gc::barrier::Load;
+use vela_gc::layout::class;
 
 use super::Generator;
 use crate::masm::Binary::Add;
@@ -81,6 +82,7 @@ impl Intrinsic {
             b"storeFence" => return Some(Intrinsic::UnsafeFence(Fence::Release)),
             b"fullFence" => return Some(Intrinsic::UnsafeFence(Fence::Full)),
             _ if !descriptor.starts_with(b"(Ljava/lang/Object;J") => return None,
+            _ if descriptor.starts_with(b"(Ljava/lang/Object;JLjava/lang/Class;") => return None,
             _ => {}
         }
         let verbs = ["get", "put", "compareAndSet", "compareAndExchange"];
@@ -90,7 +92,8 @@ impl Intrinsic {
         let (ty, suffix) = typed.find_map(|(noun, ty)| Some((ty, rest.strip_prefix(noun.as_bytes())?)))?;
         let order = match suffix {
             b"" => Order::Plain,
-            b"Acquire" | b"Release" | b"Opaque" => Order::Ordered,
+            // With references these have no native entry to fall back on.
+            b"Acquire" | b"Release" | b"Opaque" if ty != T::Reference => Order::Ordered,
             b"Volatile" => Order::Volatile,
             _ => return None,
         };
@@ -105,7 +108,13 @@ impl Intrinsic {
 
     /// Whether the entry leaves some cases to the method's ordinary one.
     pub fn falls_back(self) -> bool {
-        matches!(self, Intrinsic::IdentityHash | Intrinsic::ArrayCopy)
+        use Intrinsic::*;
+        match self {
+            UnsafeGet(ty, _) | UnsafePut(ty, _) | UnsafeCompareAndSet(ty) | UnsafeCompareAndExchange(ty) => {
+                ty == BasicType::Reference
+            }
+            _ => matches!(self, IdentityHash | ArrayCopy),
+        }
     }
 }
 
@@ -183,7 +192,27 @@ impl Generator {
             Intrinsic::UnsafeGet(ty, _)
             | Intrinsic::UnsafePut(ty, _)
             | Intrinsic::UnsafeCompareAndSet(ty)
-            | Intrinsic::UnsafeCompareAndExchange(ty) => self.unsafe_access(m, intrinsic, ty),
+            | Intrinsic::UnsafeCompareAndExchange(ty) => {
+                if ty == BasicType::Reference {
+                    Generator::leave_values_to(m, intrinsic, slow);
+                }
+                self.unsafe_access(m, intrinsic, ty)
+            }
+        }
+    }
+
+    /// Branches for a flat field, whose offset is odd, for a flat array, and for a comparison with a value.
+    fn leave_values_to(m: &mut dyn Masm, intrinsic: Intrinsic, slow: Label) {
+        let arguments = m.registers().arguments;
+        let compares = matches!(intrinsic, Intrinsic::UnsafeCompareAndSet(_) | Intrinsic::UnsafeCompareAndExchange(_));
+        m.branch(Test::any_bits(W32, arguments[2], 1), slow);
+        for (object, bit) in
+            [(arguments[1], class::FLAT)].into_iter().chain(compares.then(|| (arguments[3], class::VALUE)))
+        {
+            let null = m.label();
+            m.branch(Test::zero(W64, object), null);
+            m.branch(snippets::has_class_bit(object, bit), slow);
+            m.bind(null);
         }
     }
 

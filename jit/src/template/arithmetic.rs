@@ -2,11 +2,14 @@
 
 use vela_classfile::bytecode::{BinaryOp, Condition};
 use vela_classfile::{BasicType, Kind};
+use vela_gc::layout::class;
 
 use super::stack::Value;
 use super::{Template, Tier, width};
 use crate::abi::RuntimeCall;
-use crate::masm::{Binary, Callee, Cond, FBinary, FOperand, FReg, FUnary, Operand, Precision, Size, Test, Unary};
+use crate::masm::{
+    Binary, Callee, Cond, FBinary, FOperand, FReg, FUnary, Operand, Precision, Size, Test, Unary, Width,
+};
 use crate::snippets;
 
 extern "C" fn float_remainder(a: f32, b: f32) -> f32 {
@@ -114,6 +117,22 @@ impl<'a, T: Tier<'a>> Template<'a, T> {
             let (right, left, result) = (self.pop(kind), self.pop_register(kind), self.push_temp(Kind::Int));
             self.m.op64(Binary::Compare, result, left, right);
         }
+    }
+
+    /// `if_acmpeq` and `if_acmpne`.
+    pub(super) fn branch_if_same(&mut self, condition: Condition, target: u32) {
+        self.synchronize_below(2);
+        let unsaved = self.stack.unsaved();
+        let (right, left, same) = (self.pop(Kind::Reference), self.pop_register(Kind::Reference), self.temp());
+        self.fast_or_detour(unsaved, (RuntimeCall::AreSame, &[left.into(), right]), Some(same), |t, slow| {
+            let (done, m) = (t.m.label(), &mut *t.m);
+            m.set(Test::int(Cond::Eq, Width::W64, left, right), same);
+            m.branch(Test::zero(Width::W64, left), done);
+            m.branch(snippets::has_class_bit(left, class::VALUE), slow);
+            m.bind(done);
+        });
+        let test = Test::nonzero(Width::W32, same);
+        T::branch(self, Some(if condition == Condition::Eq { test } else { test.negated() }), target);
     }
 
     pub(super) fn branch_if(&mut self, condition: Condition, kind: Kind, right: Operand, target: u32) {

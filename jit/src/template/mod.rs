@@ -70,6 +70,13 @@ struct SlowPath {
     back: Option<(Label, Option<Reg>)>,
 }
 
+/// A runtime call, out of line, in place of an instruction that began with values outside their slots.
+struct Detour {
+    path: SlowPath,
+    /// Each such value and its slot.
+    unsaved: SmallVec<[(Value, Mem); 4]>,
+}
+
 struct Template<'a, T> {
     m: Box<dyn Masm>,
     environment: &'a Environment,
@@ -77,6 +84,7 @@ struct Template<'a, T> {
     stack: Stack,
     bci: u32,
     slow_paths: Vec<SlowPath>,
+    detours: Vec<Detour>,
     tier: T,
 }
 
@@ -87,7 +95,7 @@ fn width(kind: Kind) -> Width {
 impl<'a, T: Tier<'a>> Template<'a, T> {
     fn new(environment: &'a Environment, stubs: &'a Stubs, tier: T) -> Self {
         let (m, stack) = (environment.target.assembler(), Stack::new(environment.target.registers()));
-        Template { m, environment, stubs, stack, bci: 0, slow_paths: Vec::new(), tier }
+        Template { m, environment, stubs, stack, bci: 0, slow_paths: Vec::new(), detours: Vec::new(), tier }
     }
 
     fn instruction(&mut self, instruction: Instruction) {
@@ -118,6 +126,7 @@ impl<'a, T: Tier<'a>> Template<'a, T> {
             Convert(from, to) => self.convert(from, to),
             Compare { kind, unordered } => self.compare(kind, unordered),
             IfZero(condition, kind, target) => self.branch_if(condition, kind, Operand::Imm(0), target),
+            IfCompare(condition, Kind::Reference, target) => self.branch_if_same(condition, target),
             IfCompare(condition, kind, target) => {
                 let right = self.pop(kind);
                 self.branch_if(condition, kind, right, target);
@@ -189,14 +198,34 @@ impl<'a, T: Tier<'a>> Template<'a, T> {
         self.m.bind(back);
     }
 
+    /// Like [`Template::fast_or`], but the stack is synchronized only on the way to the call. `unsaved` is what
+    /// [`Stack::unsaved`] gave before the instruction popped anything.
+    fn fast_or_detour(
+        &mut self,
+        unsaved: SmallVec<[(Value, Mem); 4]>,
+        (call, arguments): (RuntimeCall, &[Operand]),
+        result: Option<Reg>,
+        fast: impl FnOnce(&mut Self, Label),
+    ) {
+        let (entry, back) = (self.m.label(), self.m.label());
+        let (arguments, unwritten) = (arguments.into(), SmallVec::new());
+        let path = SlowPath { entry, bci: self.bci, call, arguments, unwritten, back: Some((back, result)) };
+        self.detours.push(Detour { path, unsaved });
+        fast(self, entry);
+        self.m.bind(back);
+    }
+
     fn runtime(&mut self, call: RuntimeCall, arguments: &[Operand], bci: u32) {
         snippets::set_runtime_arguments(&mut *self.m, arguments);
         T::call_runtime(self, self.stubs.runtime(ExitKind::Runtime, call), bci);
     }
 
     fn emit_slow_paths(&mut self) {
-        for path in std::mem::take(&mut self.slow_paths) {
+        let paths =
+            std::mem::take(&mut self.slow_paths).into_iter().map(|path| Detour { path, unsaved: SmallVec::new() });
+        for Detour { path, unsaved } in paths.chain(std::mem::take(&mut self.detours)) {
             self.m.bind(path.entry);
+            unsaved.iter().for_each(|&(value, slot)| self.save_value(value, slot));
             for &slot in &path.unwritten {
                 self.m.store64(slot, 0);
             }
@@ -208,6 +237,7 @@ impl<'a, T: Tier<'a>> Template<'a, T> {
             if let Some(result) = result {
                 self.m.mov64(result, self.m.registers().result);
             }
+            unsaved.iter().for_each(|&(value, slot)| self.restore_value(value, slot));
             self.m.jump(back);
         }
     }

@@ -1,14 +1,15 @@
 //! The templates for fields, arrays, allocation, type tests and monitors.
 
+use std::mem::offset_of;
 use std::sync::atomic::Ordering::Relaxed;
 
 use vela_classfile::{BasicType, Kind};
-use vela_gc::layout::{CLASS_OFFSET, ELEMENTS_OFFSET, LENGTH_OFFSET};
+use vela_gc::layout::{CLASS_OFFSET, ELEMENTS_OFFSET, LENGTH_OFFSET, class};
 
 use super::site::{SiteRef, Word};
 use super::stack::Value;
 use super::{Template, Tier};
-use crate::abi::{ClassHeader, ClassId, RuntimeCall, ready};
+use crate::abi::{ClassHeader, ClassId, RuntimeCall, Site, field_flags, ready};
 use crate::masm::Width::{W32, W64};
 use crate::masm::{Binary, Cond, Label, Mem, Operand, Order, Reg, Test};
 use crate::snippets::{self, Wanted, field};
@@ -60,20 +61,70 @@ impl<'a, T: Tier<'a>> Template<'a, T> {
         }
     }
 
+    /// The test for a field with one of the given flags and the operand that names it to the runtime, unless the
+    /// field is known to have none.
+    fn special_field(&mut self, site: SiteRef, flags: u8) -> Option<(Option<Test>, Operand)> {
+        match site {
+            SiteRef::Known(site, _) => {
+                (site.dispatch.load(Relaxed) & flags != 0).then(|| (None, (site.bits.load(Relaxed) as i64).into()))
+            }
+            SiteRef::At(site) => {
+                const DISPATCH: usize = offset_of!(Site, dispatch);
+                let word = Mem::at(site, (DISPATCH / 4 * 4) as i32);
+                let test = Test::any_bits(W32, word, u32::from(flags) << (8 * (DISPATCH % 4)));
+                Some((Some(test), field!(site, Site, bits).into()))
+            }
+        }
+    }
+
+    fn branch_or_jump(&mut self, test: Option<Test>, label: Label) {
+        match test {
+            Some(test) => self.m.branch(test, label),
+            None => self.m.jump(label),
+        }
+    }
+
     pub(super) fn get_field(&mut self, index: u16, is_static: bool) {
         let site = self.site(index, if is_static { ready::GET_STATIC } else { ready::GET });
         // A volatile load costs less than finding out whether one is needed.
-        let plain = matches!(site, SiteRef::Known(site, _) if site.dispatch.load(Relaxed) == 0);
+        let plain = matches!(site, SiteRef::Known(site, _) if site.dispatch.load(Relaxed) & field_flags::VOLATILE == 0);
+        let special = self.special_field(site, field_flags::RUNTIME_LOADS).filter(|_| !is_static);
+        let unsaved = special.map(|_| self.stack.unsaved()).unwrap_or_default();
         let (field, order) = (self.field(site, is_static), if plain { Order::Plain } else { Order::Volatile });
-        T::with_field_type(self, site, index, &|t, ty| t.push_loaded(ty, order, field));
+        T::with_field_type(self, site, index, &|t, ty| {
+            let Some((test, name)) = special.filter(|_| ty == BasicType::Reference) else {
+                return t.push_loaded(ty, order, field);
+            };
+            let (holder, value) = (field.base.expect("a field has a holder"), t.push_temp(Kind::Reference));
+            t.fast_or_detour(
+                unsaved.clone(),
+                (RuntimeCall::LoadField, &[name, holder.into()]),
+                Some(value),
+                |t, slow| {
+                    t.branch_or_jump(test, slow);
+                    snippets::load_value(&mut *t.m, &t.environment.barriers, ty, order, value, field);
+                },
+            );
+        });
     }
 
     pub(super) fn put_field(&mut self, index: u16, is_static: bool) {
         let site = self.site(index, if is_static { ready::PUT_STATIC } else { ready::PUT });
         T::with_field_type(self, site, index, &|t, ty| {
-            let (value, field, volatile) = (t.pop_stored(ty), t.field(site, is_static), t.site_dispatch(site));
-            t.when(volatile, Cond::Eq, 0, |t| t.store(ty, Order::Plain, field, value));
-            t.when(volatile, Cond::Ne, 0, |t| t.store(ty, Order::Volatile, field, value));
+            let special = t.special_field(site, field_flags::RUNTIME_STORES).filter(|_| ty == BasicType::Reference);
+            let unsaved = special.map(|_| t.stack.unsaved()).unwrap_or_default();
+            let (value, field) = (t.pop_stored(ty), t.field(site, is_static));
+            let store = |t: &mut Self| {
+                let volatile = t.site_dispatch(site);
+                t.when(volatile, Cond::Eq, 0, |t| t.store(ty, Order::Plain, field, value));
+                t.when(volatile, Cond::Ne, 0, |t| t.store(ty, Order::Volatile, field, value));
+            };
+            let Some((test, name)) = special else { return store(t) };
+            let arguments = [name, field.base.expect("a field has a holder").into(), value];
+            t.fast_or_detour(unsaved, (RuntimeCall::StoreField, &arguments), None, |t, slow| {
+                t.branch_or_jump(test, slow);
+                store(t);
+            });
         });
     }
 
@@ -88,30 +139,47 @@ impl<'a, T: Tier<'a>> Template<'a, T> {
     }
 
     pub(super) fn array_load(&mut self, ty: BasicType) {
-        let (_, element) = self.element(ty);
-        self.push_loaded(ty, Order::Plain, element);
+        if ty != BasicType::Reference {
+            let (_, element) = self.element(ty);
+            return self.push_loaded(ty, Order::Plain, element);
+        }
+        let unsaved = self.stack.unsaved();
+        let ((array, element), value) = (self.element(ty), self.push_temp(Kind::Reference));
+        let arguments = [array.into(), element.index.expect("an element has an index").into()];
+        self.fast_or_detour(unsaved, (RuntimeCall::LoadElement, &arguments), Some(value), |t, flat| {
+            t.m.branch(snippets::has_class_bit(array, class::FLAT), flat);
+            snippets::load_value(&mut *t.m, &t.environment.barriers, ty, Order::Plain, value, element);
+        });
     }
 
     pub(super) fn array_store(&mut self, ty: BasicType) {
         if ty == BasicType::Reference {
-            self.spill_registers();
+            return self.reference_store();
         }
         let (mut value, (array, element)) = (self.pop_stored(ty), self.element(ty));
-        match (ty, value) {
-            (BasicType::Byte, Operand::Imm(0 | 1)) => {}
-            (BasicType::Byte, _) => {
-                let (stored, booleans) = (self.temp(), self.environment.primitive_array(BasicType::Boolean));
-                self.m.mov32(stored, value);
-                self.when(Mem::at(array, CLASS_OFFSET).into(), Cond::Eq, booleans.0, |t| {
-                    snippets::narrow(&mut *t.m, BasicType::Boolean, stored, stored);
-                });
-                value = stored.into();
-            }
-            (BasicType::Reference, Operand::Reg(value)) => {
-                let (class, wanted, temp, fits) = (self.temp(), self.temp(), self.temp(), self.m.label());
-                let unfit = self.throw(RuntimeCall::ThrowArrayStore, &[class.into()]);
-                T::record_type(self, array.into());
-                let m = &mut *self.m;
+        if ty == BasicType::Byte && !matches!(value, Operand::Imm(0 | 1)) {
+            let (stored, booleans) = (self.temp(), self.environment.primitive_array(BasicType::Boolean));
+            self.m.mov32(stored, value);
+            self.when(Mem::at(array, CLASS_OFFSET).into(), Cond::Eq, booleans.0, |t| {
+                snippets::narrow(&mut *t.m, BasicType::Boolean, stored, stored);
+            });
+            value = stored.into();
+        }
+        self.store(ty, Order::Plain, element, value);
+    }
+
+    fn reference_store(&mut self) {
+        self.spill_registers();
+        let (ty, unsaved) = (BasicType::Reference, self.stack.unsaved());
+        let (value, (array, element)) = (self.pop_stored(ty), self.element(ty));
+        let arguments = [array.into(), element.index.expect("an element has an index").into(), value];
+        self.fast_or_detour(unsaved, (RuntimeCall::StoreElement, &arguments), None, |t, flat| {
+            t.m.branch(snippets::has_class_bit(array, class::FLAT), flat);
+            if let Operand::Reg(value) = value {
+                let (class, wanted, temp, fits) = (t.temp(), t.temp(), t.temp(), t.m.label());
+                let unfit = t.throw(RuntimeCall::ThrowArrayStore, &[class.into()]);
+                T::record_type(t, array.into());
+                let m = &mut *t.m;
                 m.branch(Test::zero(W64, value), fits);
                 snippets::load_class(m, class, value);
                 snippets::load_class(m, wanted, array);
@@ -119,9 +187,8 @@ impl<'a, T: Tier<'a>> Template<'a, T> {
                 snippets::check_subtype(m, class, Wanted::Reg(wanted), temp, unfit);
                 m.bind(fits);
             }
-            _ => {}
-        }
-        self.store(ty, Order::Plain, element, value);
+            t.store(ty, Order::Plain, element, value);
+        });
     }
 
     pub(super) fn array_length(&mut self) {
@@ -154,6 +221,11 @@ impl<'a, T: Tier<'a>> Template<'a, T> {
         self.synchronize();
         let (length, array, temp, shift) = (self.pop(Kind::Int), self.temp(), self.temp(), self.shift(element));
         self.fast_or(RuntimeCall::NewArray, &[class, length], Some(array), |t, slow| {
+            match class {
+                Operand::Imm(id) if id as u32 & class::FLAT != 0 => return t.m.jump(slow),
+                Operand::Imm(_) => {}
+                _ => t.m.branch(Test::any_bits(W32, class, class::FLAT), slow),
+            }
             snippets::allocate_array(&mut *t.m, array, class, length, shift, temp, slow);
         });
         snippets::publish(&mut *self.m);
@@ -230,6 +302,10 @@ impl<'a, T: Tier<'a>> Template<'a, T> {
     pub(super) fn monitor(&mut self, call: RuntimeCall) {
         self.synchronize();
         let object = self.pop_object();
+        if call == RuntimeCall::Lock {
+            let value = self.throw(RuntimeCall::ThrowLockedValue, &[Mem::at(object, CLASS_OFFSET).into()]);
+            self.m.branch(snippets::has_class_bit(object, class::VALUE), value);
+        }
         self.change_monitor(call, object);
     }
 }

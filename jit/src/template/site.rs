@@ -97,7 +97,7 @@ impl<'a, T: Tier<'a>> Template<'a, T> {
         }
     }
 
-    /// The byte that holds a call's dispatch, or whether a field is volatile.
+    /// The byte that holds a call's dispatch, or a field's flags.
     pub(super) fn site_dispatch(&mut self, site: SiteRef) -> Operand {
         match site {
             SiteRef::Known(site, _) => u32::from(site.dispatch.load(Relaxed)).into(),

@@ -88,6 +88,12 @@ impl Stack {
         self.unwritten.clone()
     }
 
+    /// The values that are not in their slots, with those.
+    pub fn unsaved(&self) -> SmallVec<[(Value, Mem); 4]> {
+        let entries = self.entries.iter().enumerate().map(|(index, entry)| (entry.value, self.slot(index)));
+        entries.filter(|(value, _)| !matches!(value, Value::Slot | Value::Half)).collect()
+    }
+
     fn take(&mut self, class: usize) -> u8 {
         let number = self.free[class].trailing_zeros();
         assert!(number < 32, "a template ran out of registers");
@@ -125,13 +131,29 @@ impl<'a, T: Tier<'a>> Template<'a, T> {
         FReg(self.stack.take(1))
     }
 
+    pub(super) fn save_value(&mut self, value: Value, to: Mem) {
+        match value {
+            Value::FReg(register) => self.m.fstore(Precision::Double, to, register),
+            Value::Reg(register) => self.m.store64(to, register),
+            Value::Const(bits) => self.m.store64(to, bits),
+            Value::Local(local) => self.m.store64(to, local),
+            Value::Slot | Value::Half => unreachable!("it is in its slot"),
+        }
+    }
+
+    /// Loads a register again after a call.
+    pub(super) fn restore_value(&mut self, value: Value, from: Mem) {
+        match value {
+            Value::FReg(register) => self.m.fmov(Precision::Double, register, from.into()),
+            Value::Reg(register) => self.m.mov64(register, from),
+            _ => {}
+        }
+    }
+
     fn write(&mut self, index: usize, to: Mem) {
         match self.stack.entries[index].value {
-            Value::FReg(register) => self.m.fstore(Precision::Double, to, register),
-            _ => {
-                let value = self.operand(index);
-                self.m.store64(to, value);
-            }
+            Value::Slot | Value::Half => self.m.store64(to, self.stack.slot(index)),
+            value => self.save_value(value, to),
         }
     }
 

@@ -178,6 +178,9 @@ impl Runtime for Fake {
         ClassInfo {
             is_interface: flags & access::INTERFACE != 0,
             is_primitive: false,
+            may_be_value: false,
+            value: None,
+            elements: None,
             is_final: flags & access::FINAL != 0 || matches!(element, Some((_, None))),
             element,
             instance_bytes: Some(64),
@@ -220,6 +223,18 @@ impl Runtime for Fake {
         is_sole.then(|| Assumed::new(target, Assumption::SoleTarget { class, method, target }))
     }
 
+    fn absence(&self, feature: Feature) -> Option<Assumed<()>> {
+        Some(Assumed::new((), Assumption::Absent(feature)))
+    }
+
+    fn has_special_arrays(&self) -> bool {
+        false
+    }
+
+    fn stand_in(&self) -> RootId {
+        unreachable!("there are no values")
+    }
+
     fn field_at(&self, method: MethodId, index: u16, _: bool, _: bool) -> Option<FieldInfo> {
         let pool = &declaration(method).0.pool;
         let member = pool.member(index);
@@ -229,6 +244,8 @@ impl Runtime for Fake {
         let flags = file.fields[position].flags;
         Some(FieldInfo {
             holder,
+            layout: None,
+            name: 0,
             offset: 8 + 8 * position as i32,
             ty: BasicType::from_letter(member.descriptor[0]),
             class: self.described(member.descriptor),

@@ -59,7 +59,7 @@ natives! {
     }
 
     fn field_offset(t, _class: Unused, member: Handle) -> i64 {
-        member_name::field(t, member)?.offset
+        member_name::field(t, member)?.unsafe_offset()
     }
 
     fn field_base(t, _class: Unused, member: Handle) -> Local {

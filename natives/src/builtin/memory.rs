@@ -3,10 +3,9 @@
 //! Volatile accesses and atomic updates are sequentially consistent, and pair with each other and with compiled code's.
 //! The class library checks the arguments, as far as they can be.
 
-use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
+use std::sync::atomic::Ordering::{Acquire, SeqCst};
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering, fence};
 
-use vela_gc::Object;
 use vela_gc::access::copy_elements;
 use vela_gc::layout::ELEMENTS_OFFSET;
 use vela_vm::{Class, Handle, Mutator, Throws, throw, vm};
@@ -15,12 +14,8 @@ use crate::boundary::{Function, Local, Scalar, Unused};
 use crate::jvm::member::field_of;
 
 #[inline]
-fn place(t: &Mutator, base: Option<Handle>, offset: usize) -> usize {
+pub(super) fn place(t: &Mutator, base: Option<Handle>, offset: usize) -> usize {
     base.map_or(0, |base| base.object(t).address()).wrapping_add(offset)
-}
-
-fn object(t: &Mutator, handle: Option<Handle>) -> Option<Object> {
-    handle.map(|handle| handle.object(t))
 }
 
 /// The widest unit, up to 8 bytes, to which all these addresses and sizes are aligned.
@@ -58,16 +53,15 @@ unsafe fn exchange_long(address: usize, expected: u64, value: u64) -> u64 {
     outcome.unwrap_or_else(|found| found)
 }
 
-unsafe fn load<'t>(t: &'t Mutator, base: Option<Handle>, offset: usize, order: Ordering) -> Option<Handle<'t>> {
-    // SAFETY: passed on to the caller.
-    unsafe { vm().heap.access().load(place(t, base, offset), order) }.map(|object| t.handle(object))
-}
-
 fn array_shift(t: &Mutator, class: &Class) -> Throws<u8> {
     if !class.is_array() {
         throw!(t, IllegalArgumentException, "not an array class: {class}");
     }
-    Ok(class.header.shape.element_shift())
+    Ok(if class.elements.is_some() {
+        vm().heap.access().encoding().element_shift()
+    } else {
+        class.header.shape.element_shift()
+    })
 }
 
 natives! {
@@ -93,33 +87,6 @@ natives! {
         fence(Ordering::Release);
         write(place(t, base, offset), value);
         fence(SeqCst)
-    }
-
-    fn get_reference(t, _this: Unused, base: Option<Handle>, offset: usize) -> Local {
-        load(t, base, offset, Relaxed)
-    }
-
-    fn get_reference_volatile(t, _this: Unused, base: Option<Handle>, offset: usize) -> Local {
-        load(t, base, offset, SeqCst)
-    }
-
-    fn put_reference(t, _this: Unused, base: Option<Handle>, offset: usize, value: Option<Handle>) {
-        vm().heap.access().store(place(t, base, offset), object(t, value), Relaxed)
-    }
-
-    fn put_reference_volatile(t, _this: Unused, base: Option<Handle>, offset: usize, value: Option<Handle>) {
-        vm().heap.access().store(place(t, base, offset), object(t, value), SeqCst)
-    }
-
-    fn set_reference_if(t, _this: Unused, base: Option<Handle>, offset: usize, old: Option<Handle>, new: Option<Handle>) -> bool {
-        vm().heap.access().compare_exchange(place(t, base, offset), object(t, old), object(t, new)) == object(t, old)
-    }
-
-    fn exchange_reference_if(
-        t, _this: Unused, base: Option<Handle>, offset: usize, old: Option<Handle>, new: Option<Handle>,
-    ) -> Local {
-        let found = vm().heap.access().compare_exchange(place(t, base, offset), object(t, old), object(t, new));
-        found.map(|object| t.handle(object))
     }
 
     fn set_int_if(t, _this: Unused, base: Option<Handle>, offset: usize, old: i32, new: i32) -> bool {
@@ -178,7 +145,7 @@ natives! {
     }
 
     fn field_offset(t, _this: Unused, field: Handle) -> i64 {
-        instance_or_static(t, field, false)?.offset
+        instance_or_static(t, field, false)?.unsafe_offset()
     }
 
     fn static_field_offset(t, _this: Unused, field: Handle) -> i64 {
@@ -192,7 +159,7 @@ natives! {
     fn named_field_offset(t, _this: Unused, class: &'static Class, name: Handle) -> i64 {
         let name = name.to_utf8(t);
         match class.declared_fields().iter().find(|field| field.name.0 == name) {
-            Some(field) => field.offset,
+            Some(field) => field.unsafe_offset(),
             None => throw!(t, InternalError),
         }
     }
@@ -284,12 +251,6 @@ fn primitive_accessor(name: &str) -> Option<Function> {
 
 pub fn find(name: &str) -> Option<Function> {
     Some(match name {
-        "getReference" => address!(get_reference),
-        "getReferenceVolatile" => address!(get_reference_volatile),
-        "putReference" => address!(put_reference),
-        "putReferenceVolatile" => address!(put_reference_volatile),
-        "compareAndSetReference" => address!(set_reference_if),
-        "compareAndExchangeReference" => address!(exchange_reference_if),
         "compareAndSetInt" => address!(set_int_if),
         "compareAndExchangeInt" => address!(exchange_int_if),
         "compareAndSetLong" => address!(set_long_if),
@@ -302,7 +263,7 @@ pub fn find(name: &str) -> Option<Function> {
         "copyMemory0" => address!(copy),
         "copySwapMemory0" => address!(copy_swapping),
         "objectFieldOffset0" => address!(field_offset),
-        "objectFieldOffset1" => address!(named_field_offset),
+        "objectFieldOffset1" | "knownObjectFieldOffset0" => address!(named_field_offset),
         "staticFieldOffset0" => address!(static_field_offset),
         "staticFieldBase0" => address!(static_field_base),
         "arrayBaseOffset0" => address!(array_base),
@@ -315,6 +276,10 @@ pub fn find(name: &str) -> Option<Function> {
         "park" => address!(park),
         "unpark" => address!(unpark),
         "getLoadAverage0" => address!(load_average),
-        _ => return primitive_accessor(name),
+        _ => {
+            return primitive_accessor(name)
+                .or_else(|| super::references::find(name))
+                .or_else(|| crate::jvm::value::find(name));
+        }
     })
 }

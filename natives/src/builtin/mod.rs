@@ -4,6 +4,7 @@ mod continuation;
 mod invoke;
 mod memory;
 mod process;
+pub(crate) mod references;
 
 use std::ops::ControlFlow::{Break, Continue};
 

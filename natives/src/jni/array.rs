@@ -81,14 +81,12 @@ natives! {
     pub fn new_of_objects(t, length: i32, element: &'static Class, initial: Option<Handle>) -> Local {
         element.initialize(t)?;
         let array = t.new_array(element.array_class(t)?, length)?;
-        if initial.is_some() {
-            (0..length as usize).for_each(|index| array.set_element(t, index, initial));
-        }
+        initial.map_or(Ok(()), |initial| array.fill(t, initial))?;
         array
     }
 
     pub fn element(t, array: Handle, index: i32) -> Local {
-        array.element(t, check_index(t, array, index)?)
+        array.load_element(t, check_index(t, array, index)?)?
     }
 
     pub fn set_element(t, array: Handle, index: i32, value: Option<Handle>) {
@@ -97,7 +95,7 @@ natives! {
             let place = format!("{}[{index}]{}", class.bottom(), "[]".repeat(class.dimensions() - 1));
             throw!(t, ArrayStoreException, "type mismatch: can not store {} to {place}", value.class(t));
         }
-        array.set_element(t, index, value)
+        array.store_element(t, index, value)?
     }
 
     pub fn new<T: Scalar>(t, length: i32) -> Local {

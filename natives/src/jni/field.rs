@@ -38,12 +38,10 @@ natives! {
         object.set(t, field.offset, value.stored())
     }
 
-    pub fn get_object(t, object: Handle, field: &'static Field) -> Local {
-        object.reference(t, field.offset)
+    pub fn get_object(t, object: Handle, field: &'static Field) -> Local { object.load_field(t, field)?
     }
 
-    pub fn set_object(t, object: Handle, field: &'static Field, value: Option<Handle>) {
-        object.set_reference(t, field.offset, value)
+    pub fn set_object(t, object: Handle, field: &'static Field, value: Option<Handle>) { object.store_field(t, field, value)?
     }
 
     pub fn get_static<T: Scalar>(t, _class: Unused, field: &'static Field) -> T {
@@ -59,6 +57,6 @@ natives! {
     }
 
     pub fn set_static_object(t, _class: Unused, field: &'static Field, value: Option<Handle>) {
-        field.holder().mirror().set_reference(t, field.offset, value)
+        field.holder().mirror().store_field(t, field, value)?
     }
 }

@@ -29,6 +29,7 @@ const VERSIONS: &[(i32, u16)] = &[
     (0x14_0000, 20),
     (0x15_0000, 21),
     (0x18_0000, 24),
+    (0x1c_0000, 28),
 ];
 
 fn versions() -> impl Iterator<Item = i32> {
@@ -144,11 +145,11 @@ fn table() -> Vec<Function> {
     add!(string::region, string::utf8_region, array::critical, array::release_critical, string::chars, string::release);
     add!(reference::new_weak, reference::delete_root, exception::check);
     add!(array::new_direct_buffer, array::direct_buffer_address, array::direct_buffer_capacity);
-    add!(reference::kind, class::module, class::is_virtual_thread, string::long_utf8_length);
+    add!(reference::kind, class::module, class::is_virtual_thread, string::long_utf8_length, reference::has_identity);
     table
 }
 
 #[test]
 fn the_table_has_the_specified_length() {
-    assert_eq!(table().len(), 236);
+    assert_eq!(table().len(), 237);
 }

@@ -80,6 +80,7 @@ natives! {
     }
 
     pub fn new_weak(t, object: Option<Handle>) -> usize {
+        object.map_or(Ok(()), |object| object.require_identity(t))?;
         object.map_or(0, |_| Root::weak(t, object).address() as usize)
     }
 
@@ -88,7 +89,11 @@ natives! {
     }
 
     pub fn is_same(t, one: Option<Handle>, other: Option<Handle>) -> bool {
-        one.map(|one| one.object(t)) == other.map(|other| other.object(t))
+        vela_vm::object::identity::are_same(t, one, other)
+    }
+
+    pub fn has_identity(t, object: Option<Handle>) -> bool {
+        object.is_some_and(|object| !object.is_value(t))
     }
 
     /// `jobjectRefType`
@@ -97,6 +102,9 @@ natives! {
     }
 
     pub fn lock(t, object: Handle) -> Status {
+        if object.is_value(t) {
+            return Err(t.raise_locked_value(object.class(t)));
+        }
         t.lock(object)
     }
 

@@ -21,7 +21,8 @@ constants! {
     // There are no agents and no recorder to tell.
     0: JVM_BeforeHalt JVM_ReportFinalizationComplete JVM_PrintWarningAtDynamicAgentLoad JVM_VirtualThreadStart
         JVM_VirtualThreadEnd JVM_VirtualThreadMount JVM_VirtualThreadUnmount JVM_VirtualThreadHideFrames
-        JVM_VirtualThreadDisableSuspend JVM_VirtualThreadPinnedEvent;
+        JVM_VirtualThreadDisableSuspend JVM_VirtualThreadPinnedEvent JVM_VirtualThreadStartTransition
+        JVM_VirtualThreadEndTransition JVM_VirtualThreadStartFinalTransition JVM_VirtualThreadEndFirstTransition;
     // The library only wants its arguments to escape.
     0: JVM_EnsureMaterializedForStackWalk_func;
     0: JVM_IsStaticallyLinked JVM_RegisterContinuationMethods;

@@ -3,6 +3,7 @@
 use vela_classfile::BasicType;
 use vela_gc::access::copy_elements;
 use vela_gc::layout::ELEMENTS_OFFSET;
+use vela_vm::exec::array_copy::try_copy;
 use vela_vm::{Class, Handle, Mutator, Throws, Value, throw, vm};
 
 use super::invoke::{unbox_as, widen};
@@ -13,7 +14,7 @@ fn described(component: &Class) -> &'static str {
     if component.is_primitive() { component.basic_type().name() } else { "object array" }
 }
 
-fn copy(t: &Mutator, from: Handle, from_index: i32, to: Handle, to_index: i32, count: i32) -> Throws<()> {
+pub(super) fn copy(t: &Mutator, from: Handle, from_index: i32, to: Handle, to_index: i32, count: i32) -> Throws<()> {
     let component = |array: Handle, role: &str| match array.class(t).component() {
         Some(component) => Ok(component),
         None => throw!(t, ArrayStoreException, "arraycopy: {role} type {} is not an array", array.class(t)),
@@ -43,6 +44,9 @@ fn copy(t: &Mutator, from: Handle, from_index: i32, to: Handle, to_index: i32, c
         );
     }
 
+    if from.class(t).elements.or(to.class(t).elements).is_some() {
+        return copy_values(t, (from, from_index), (to, to_index), count);
+    }
     let (access, shift) = (vm().heap.access(), from.object(t).shape().element_shift());
     let [from, to] = ends.map(|(_, array, index)| array.object(t).elements() + ((index as usize) << shift));
     // SAFETY: both ranges have been checked, and nothing is collected until a throw.
@@ -61,6 +65,26 @@ fn copy(t: &Mutator, from: Handle, from_index: i32, to: Handle, to_index: i32, c
                 }
                 access.store(to + offset, element, std::sync::atomic::Ordering::Relaxed);
             }
+        }
+    }
+    Ok(())
+}
+
+/// Copies checked ranges between arrays of objects, one of which at least is flat.
+fn copy_values(
+    t: &Mutator,
+    (from, from_index): (Handle, i32),
+    (to, to_index): (Handle, i32),
+    count: usize,
+) -> Throws<()> {
+    // SAFETY: the thread is managed, and both are objects.
+    if unsafe { try_copy(from.object(t).address(), from_index, to.object(t).address(), to_index, count as i32) } != 0 {
+        return Ok(());
+    }
+    let is_backward = from.is_same(t, to) && from_index < to_index;
+    for step in (0..count).map(|step| if is_backward { count - 1 - step } else { step }) {
+        if !t.scope(|t| from.copy_element(t, from_index as usize + step, to, to_index as usize + step))? {
+            return refuse_element(t, component(t, from)?, component(t, to)?);
         }
     }
     Ok(())
@@ -99,7 +123,7 @@ fn element_bytes(t: &Mutator, array: Handle, index: usize) -> (*mut u8, usize) {
 fn get<'t>(t: &'t Mutator, array: Handle, index: i32) -> Throws<(BasicType, Value<'t>)> {
     let (of, index) = locate(t, array, index)?;
     if of == BasicType::Reference {
-        return Ok((of, array.element(t, index).into()));
+        return Ok((of, array.load_element(t, index)?.into()));
     }
     let ((element, size), mut bits) = (element_bytes(t, array, index), 0u64);
     // SAFETY: the index is checked, and the value is not a reference.
@@ -161,7 +185,7 @@ exports! {
         if value.is_some_and(|value| !value.is_instance_of(t, component)) {
             throw!(t, IllegalArgumentException, "array element type mismatch");
         }
-        array.set_element(t, index, value)
+        array.store_element(t, index, value)?
     }
 
     fn JVM_SetPrimitiveArrayElement(t, array: Handle, index: i32, bits: u64, given: u8) {

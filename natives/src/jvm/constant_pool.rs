@@ -65,6 +65,11 @@ fn texts<'t, const N: usize>(t: &'t Mutator, texts: [&[u8]; N]) -> Throws<Handle
     t.new_array_from(library().string.class, texts, |t, text| t.new_string_utf8(text).map(Some))
 }
 
+/// The index among a function's arguments. Where the library declares the field, that is passed first.
+fn index(t: &Mutator, pool: Handle, first: usize, second: i32) -> i32 {
+    if pool.class(t).field_named(HOLDER).is_some_and(|field| field.is_injected) { first as i32 } else { second }
+}
+
 exports! {
     fn JVM_GetClassConstantPool(t, class: &'static Class) -> Local {
         if class.file().is_none() {
@@ -79,77 +84,94 @@ exports! {
         holder(t, pool).pool().count()
     }
 
-    fn JVM_ConstantPoolGetTagAt(t, pool: Handle, _holder: Unused, index: i32) -> u8 {
+    fn JVM_ConstantPoolGetTagAt(t, pool: Handle, a: Unused, b: i32) -> u8 {
+        let index = index(t, pool, a, b);
         entry(t, pool, index)?.0.pool().tag(index as u16)
     }
 
-    fn JVM_ConstantPoolGetClassAt(t, pool: Handle, _holder: Unused, index: i32) -> Local {
+    fn JVM_ConstantPoolGetClassAt(t, pool: Handle, a: Unused, b: i32) -> Local {
+        let index = index(t, pool, a, b);
         class_entry(t, pool, index, true)?
     }
 
-    fn JVM_ConstantPoolGetClassAtIfLoaded(t, pool: Handle, _holder: Unused, index: i32) -> Local {
+    fn JVM_ConstantPoolGetClassAtIfLoaded(t, pool: Handle, a: Unused, b: i32) -> Local {
+        let index = index(t, pool, a, b);
         class_entry(t, pool, index, false)?
     }
 
-    fn JVM_ConstantPoolGetMethodAt(t, pool: Handle, _holder: Unused, index: i32) -> Local {
+    fn JVM_ConstantPoolGetMethodAt(t, pool: Handle, a: Unused, b: i32) -> Local {
+        let index = index(t, pool, a, b);
         method_entry(t, pool, index, true)?
     }
 
-    fn JVM_ConstantPoolGetMethodAtIfLoaded(t, pool: Handle, _holder: Unused, index: i32) -> Local {
+    fn JVM_ConstantPoolGetMethodAtIfLoaded(t, pool: Handle, a: Unused, b: i32) -> Local {
+        let index = index(t, pool, a, b);
         method_entry(t, pool, index, false)?
     }
 
-    fn JVM_ConstantPoolGetFieldAt(t, pool: Handle, _holder: Unused, index: i32) -> Local {
+    fn JVM_ConstantPoolGetFieldAt(t, pool: Handle, a: Unused, b: i32) -> Local {
+        let index = index(t, pool, a, b);
         field_entry(t, pool, index, true)?
     }
 
-    fn JVM_ConstantPoolGetFieldAtIfLoaded(t, pool: Handle, _holder: Unused, index: i32) -> Local {
+    fn JVM_ConstantPoolGetFieldAtIfLoaded(t, pool: Handle, a: Unused, b: i32) -> Local {
+        let index = index(t, pool, a, b);
         field_entry(t, pool, index, false)?
     }
 
-    fn JVM_ConstantPoolGetMemberRefInfoAt(t, pool: Handle, _holder: Unused, index: i32) -> Local {
+    fn JVM_ConstantPoolGetMemberRefInfoAt(t, pool: Handle, a: Unused, b: i32) -> Local {
+        let index = index(t, pool, a, b);
         let pool = expect!(t, pool, index, Constant::Field { .. } | Constant::Method { .. } => ()).0.pool();
         let member = pool.member(index as u16);
         texts(t, [pool.class_name(member.class), member.name, member.descriptor])?
     }
 
-    fn JVM_ConstantPoolGetClassRefIndexAt(t, pool: Handle, _holder: Unused, index: i32) -> i32 {
+    fn JVM_ConstantPoolGetClassRefIndexAt(t, pool: Handle, a: Unused, b: i32) -> i32 {
+        let index = index(t, pool, a, b);
         expect!(t, pool, index, Constant::Field { class, .. } | Constant::Method { class, .. } => class).1
     }
 
-    fn JVM_ConstantPoolGetNameAndTypeRefIndexAt(t, pool: Handle, _holder: Unused, index: i32) -> i32 {
+    fn JVM_ConstantPoolGetNameAndTypeRefIndexAt(t, pool: Handle, a: Unused, b: i32) -> i32 {
+        let index = index(t, pool, a, b);
         use Constant::{Field, InvokeDynamic, Method};
         expect!(t, pool, index, Field { name_and_type, .. } | Method { name_and_type, .. }
             | InvokeDynamic { name_and_type, .. } => name_and_type).1
     }
 
-    fn JVM_ConstantPoolGetNameAndTypeRefInfoAt(t, pool: Handle, _holder: Unused, index: i32) -> Local {
+    fn JVM_ConstantPoolGetNameAndTypeRefInfoAt(t, pool: Handle, a: Unused, b: i32) -> Local {
+        let index = index(t, pool, a, b);
         let (name, descriptor) = expect!(t, pool, index, Constant::NameAndType { .. } => ()).0.pool().name_and_type(index as u16);
         texts(t, [name, descriptor])?
     }
 
-    fn JVM_ConstantPoolGetIntAt(t, pool: Handle, _holder: Unused, index: i32) -> i32 {
+    fn JVM_ConstantPoolGetIntAt(t, pool: Handle, a: Unused, b: i32) -> i32 {
+        let index = index(t, pool, a, b);
         expect!(t, pool, index, Constant::Integer(value) => value).1
     }
 
-    fn JVM_ConstantPoolGetLongAt(t, pool: Handle, _holder: Unused, index: i32) -> i64 {
+    fn JVM_ConstantPoolGetLongAt(t, pool: Handle, a: Unused, b: i32) -> i64 {
+        let index = index(t, pool, a, b);
         expect!(t, pool, index, Constant::Long(value) => value).1
     }
 
-    fn JVM_ConstantPoolGetFloatAt(t, pool: Handle, _holder: Unused, index: i32) -> f32 {
+    fn JVM_ConstantPoolGetFloatAt(t, pool: Handle, a: Unused, b: i32) -> f32 {
+        let index = index(t, pool, a, b);
         expect!(t, pool, index, Constant::Float(bits) => f32::from_bits(bits)).1
     }
 
-    fn JVM_ConstantPoolGetDoubleAt(t, pool: Handle, _holder: Unused, index: i32) -> f64 {
+    fn JVM_ConstantPoolGetDoubleAt(t, pool: Handle, a: Unused, b: i32) -> f64 {
+        let index = index(t, pool, a, b);
         expect!(t, pool, index, Constant::Double(bits) => f64::from_bits(bits)).1
     }
 
-    fn JVM_ConstantPoolGetStringAt(t, pool: Handle, _holder: Unused, index: i32) -> Local {
+    fn JVM_ConstantPoolGetStringAt(t, pool: Handle, a: Unused, b: i32) -> Local {
+        let index = index(t, pool, a, b);
         let (holder, text) = expect!(t, pool, index, Constant::String(text) => text);
         t.interned(holder.pool().utf8(text))?
     }
 
-    fn JVM_ConstantPoolGetUTF8At(t, pool: Handle, _holder: Unused, index: i32) -> Local {
+    fn JVM_ConstantPoolGetUTF8At(t, pool: Handle, a: Unused, b: i32) -> Local {
+        let index = index(t, pool, a, b);
         t.new_string_utf8(expect!(t, pool, index, Constant::Utf8(text) => text).1)?
     }
 }

@@ -44,7 +44,7 @@ fn invoke<'t>(
     let mut values: Vec<_> = receiver.map(Value::from).into_iter().collect();
     for index in 0..wanted {
         let class = Class::of_mirror(t, types.element(t, index).expect("a parameter type"));
-        let argument = arguments.and_then(|arguments| arguments.element(t, index));
+        let argument = arguments.map_or(Ok(None), |arguments| arguments.load_element(t, index))?;
         values.push(match argument {
             _ if class.is_primitive() => unbox_as(t, argument, class.basic_type())?,
             Some(object) if !object.is_instance_of(t, class) => throw!(t, IllegalArgumentException, "{MISMATCH}"),

@@ -36,19 +36,27 @@ pub unsafe fn class_file<'a>(start: *const u8, length: i32) -> &'a [u8] {
     if length > 0 { unsafe { std::slice::from_raw_parts(start, length as usize) } } else { &[] }
 }
 
+fn for_name(t: &Mutator, name: &CStr, initialize: bool, loader: Option<Handle>) -> Throws<&'static Class> {
+    let Some(class) = Loader::of(t, loader).find(t, name.to_bytes())? else {
+        throw!(t, ClassNotFoundException, "{}", mutf8::to_string(name.to_bytes()))
+    };
+    if initialize {
+        class.initialize(t)?;
+    }
+    Ok(class)
+}
+
 exports! {
     fn JVM_FindClassFromBootLoader(t, name: &CStr) -> Local {
         Loader::boot().find(t, name.to_bytes())?.map(Class::mirror)
     }
 
     fn JVM_FindClassFromCaller(t, name: &CStr, initialize: bool, loader: Option<Handle>) -> Local {
-        let Some(class) = Loader::of(t, loader).find(t, name.to_bytes())? else {
-            throw!(t, ClassNotFoundException, "{}", mutf8::to_string(name.to_bytes()))
-        };
-        if initialize {
-            class.initialize(t)?;
-        }
-        class.mirror()
+        for_name(t, name, initialize, loader)?.mirror()
+    }
+
+    fn JVM_FindClassFromLoader(t, name: &CStr, initialize: bool, loader: Option<Handle>) -> Local {
+        for_name(t, name, initialize, loader)?.mirror()
     }
 
     fn JVM_FindLoadedClass(t, loader: Option<Handle>, name: Handle) -> Local {

@@ -42,7 +42,6 @@ struct Template<const N: usize> {
 enum Part<'t> {
     Object(Option<Handle<'t>>),
     Int(usize),
-    Boolean(bool),
 }
 
 impl<const N: usize> Template<N> {
@@ -65,7 +64,6 @@ impl<const N: usize> Template<N> {
             match part {
                 Part::Object(value) => object.set_reference(t, offset, value),
                 Part::Int(value) => object.set(t, offset, value as i32),
-                Part::Boolean(value) => object.set(t, offset, u8::from(value)),
             }
         }
         Ok(object)
@@ -81,9 +79,9 @@ impl<const N: usize> Template<N> {
     }
 }
 
-static FIELD: Template<8> = Template::new(
+static FIELD: Template<7> = Template::new(
     "java/lang/reflect/Field",
-    ["clazz", "slot", "name", "type", "modifiers", "trustedFinal", "signature", "annotations"],
+    ["clazz", "slot", "name", "type", "modifiers", "signature", "annotations"],
 );
 static CONSTRUCTOR: Template<8> = Template::new(
     "java/lang/reflect/Constructor",
@@ -155,11 +153,18 @@ pub fn reflect_field<'t>(t: &'t Mutator, field: &'static Field) -> Throws<Handle
         Part::Object(Some(t.interned(field.name)?)),
         class_part(type_of(t, holder, &field.descriptor)?),
         Part::Int(field.flags.into()),
-        Part::Boolean(field.is_trusted_final()),
         Part::Object(generic_signature(t, holder, field.attributes)?),
         Part::Object(attribute_bytes(t, holder, field.attributes, ANNOTATIONS)?),
     ];
-    FIELD.make(t, parts)
+    let (object, is_trusted) = (FIELD.make(t, parts)?, field.is_trusted_final());
+    match object.class(t).field_named("trustedFinal") {
+        Some(trusted) => object.set(t, trusted.offset, u8::from(is_trusted)),
+        None => {
+            let (trusted, restricted) = (i32::from(is_trusted) << 4, i32::from(field.is_null_restricted()) << 5);
+            object.set(t, member_field(t, object, "flags"), trusted | restricted)
+        }
+    }
+    Ok(object)
 }
 
 /// A `Method` or a `Constructor`.

@@ -19,6 +19,7 @@ mod stdio;
 pub mod system;
 pub mod thread;
 mod throwable;
+pub mod value;
 
 use vela_vm::{Handle, Mutator, Throws, library};
 

@@ -9,16 +9,17 @@ use parking_lot::Mutex;
 use vela_classfile::{ClassFile, FormatError, access, bytecode::op};
 use vela_gc::{Shape, Strength, layout};
 use vela_jit::abi::ClassHeader;
+use vela_jit::runtime::Feature;
 
 use super::dispatch::Vtable;
 use super::supertypes::{self, Position};
-use super::{Class, ClassKind, Field, Method, field, mirror};
+use super::{Class, ClassKind, Field, Method, field, mirror, value};
 use crate::link::access as rights;
 use crate::loader::module::Module;
 use crate::memory::arena::Arena;
 use crate::memory::{low, unload};
 use crate::symbol::{self, Symbol, dotted};
-use crate::{Handle, Loader, Mutator, Throws, library, throw, vm};
+use crate::{Handle, Loader, Mutator, Throws, library, optimizer, throw, vm};
 
 /// What a class is defined with, besides its bytes.
 #[derive(Clone, Copy, Default)]
@@ -49,7 +50,7 @@ pub(crate) fn derive(
     how: Definition,
 ) -> Throws<&'static Class> {
     // SAFETY: the bytes do not move, and the arena takes them before anything keeps the file.
-    let file = parse(t, loader, unsafe { &*std::ptr::from_ref(&*bytes) }, how)?;
+    let mut file = parse(t, loader, unsafe { &*std::ptr::from_ref(&*bytes) }, how)?;
     unload::make_room(t, bytes.len(), how.is_weak || !loader.arena.is_permanent());
     let pin = if how.is_weak { Arena::create(t) } else { loader.arena.pin() };
     let arena = pin.arena();
@@ -80,6 +81,16 @@ pub(crate) fn derive(
     let mut interfaces = loaded?;
     let superclass = (file.super_class != 0).then(|| interfaces.remove(0));
 
+    let is_value = value::declares_value(t, &file, superclass)?;
+    if !how.is_hidden {
+        value::load_field_types(t, loader, &file, is_value);
+        if is_value {
+            loader.value_packages.write().insert(Symbol(symbol::package_of(name.0)));
+        }
+    }
+    if loader.is_boot() {
+        library::make_native(&mut file);
+    }
     let vtable = match Vtable::plan(&file, loader, superclass) {
         Ok(vtable) => vtable,
         Err(method) => {
@@ -88,7 +99,7 @@ pub(crate) fn derive(
             throw!(t, IncompatibleClassChangeError, "class {class} overrides final method {holder}.{name}{descriptor}")
         }
     };
-    let class = build(t, (loader, arena), file, superclass, interfaces, vtable, how);
+    let class = build(t, (loader, arena), (file, is_value), superclass, interfaces, vtable, how);
     check_supertypes(t, class)?;
     if let Some(host) = how.nest_host {
         arena.depend_on(t, host);
@@ -96,6 +107,12 @@ pub(crate) fn derive(
     }
     mirror::create(t, class, how)?;
     t.keep_loaded(class);
+    if vm().options.print_field_layout
+        && !class.is_interface()
+        && (is_value || !loader.is_privileged() && !how.is_hidden)
+    {
+        value::print_layout(class);
+    }
     if vm().options.verbose_class {
         crate::log(format_args!("[class,load] {class} source: {}", how.source.unwrap_or("unknown")));
     }
@@ -180,13 +197,13 @@ fn permits(parent: &'static Class, class: &'static Class) -> bool {
 fn build(
     t: &Mutator,
     (loader, arena): (&'static Loader, &'static Arena),
-    file: ClassFile<'static>,
+    (file, is_value): (ClassFile<'static>, bool),
     superclass: Option<&'static Class>,
     interfaces: Vec<&'static Class>,
     vtable: Vtable,
     how: Definition,
 ) -> &'static Class {
-    let id = vtable.reserve_class(arena);
+    let id = vtable.reserve_class(arena, if is_value { layout::class::VALUE } else { 0 });
     let name = match how.is_hidden {
         true => {
             Symbol(arena.own_bytes([how.name.unwrap_or(file.name()), format!("+{:#018x}", id.0).as_bytes()].concat()))
@@ -198,11 +215,18 @@ fn build(
     vtable.write(id, methods);
 
     let mut fields = field::declare(id, &file, if loader.is_boot() { library::injected_fields(&name) } else { &[] });
+    let holder = value::Holder { loader, arena, file: &file, is_value, is_hidden: how.is_hidden };
+    if optimizer::has(Feature::ValueClasses) || file.knows_values() {
+        fields.iter_mut().for_each(|field| holder.lay_out(field));
+    }
     let fields_end = field::place(&mut fields, false, superclass.map_or(layout::HEADER_BYTES as u32, |c| c.fields_end));
     let shape = instance_shape(name, (loader, arena), superclass, &fields, fields_end);
     if shape.kind() == vela_gc::ShapeKind::Mirror {
         mirror::set_layout(fields_end, field::references(&fields, false).collect());
     }
+    let is_concrete_value = is_value && file.flags & access::ABSTRACT == 0;
+    let value =
+        is_concrete_value.then(|| Box::new(holder.value_class(id, superclass, &fields, shape.instance_bytes())));
     let secondaries = supertypes::inherited(superclass.into_iter().chain(interfaces.iter().copied()));
     let is_secondary = file.flags & access::INTERFACE != 0;
     let header = supertypes::header(
@@ -216,7 +240,10 @@ fn build(
         flags: file.flags & access::OF_CLASS | if is_secondary { access::ABSTRACT } else { 0 },
         arena,
         is_hidden: how.is_hidden,
-        has_finalizer: declares_finalizer(&file).unwrap_or(superclass.is_some_and(|parent| parent.has_finalizer)),
+        is_value,
+        value,
+        has_finalizer: !is_value
+            && declares_finalizer(&file).unwrap_or(superclass.is_some_and(|parent| parent.has_finalizer)),
         fields: fields.into(),
         methods,
         fields_end,
@@ -285,6 +312,9 @@ impl Class {
             flags: access::PUBLIC | access::FINAL | access::ABSTRACT,
             is_hidden: false,
             has_finalizer: false,
+            is_value: false,
+            value: None,
+            elements: None,
             fields: Box::default(),
             methods: &[],
             subtypes: Mutex::default(),

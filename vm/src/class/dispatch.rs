@@ -20,16 +20,18 @@ const ENTRY_BYTES: i32 = size_of::<MethodId>() as i32;
 /// More than the virtual methods of `Object`.
 pub(super) const ARRAY_VTABLE_ROOM: usize = 16;
 
-fn reserve_class(arena: &Arena, vtable_length: usize) -> ClassId {
+/// `bits` are the [flags](vela_gc::layout::class) that the class's address is to have.
+fn reserve_class(arena: &Arena, vtable_length: usize, bits: u32) -> ClassId {
     // The low six bits of a class word are flags.
     const ALIGNMENT: usize = 64;
-    let below = (vtable_length * ENTRY_BYTES as usize).next_multiple_of(ALIGNMENT);
+    const { assert!(align_of::<Class>() <= 8) };
+    let below = (vtable_length * ENTRY_BYTES as usize).next_multiple_of(ALIGNMENT) + bits as usize;
     ClassId((arena.allocate(below + size_of::<Class>(), ALIGNMENT) + below) as u32)
 }
 
 /// Reserves an array class's memory, which can be done before `Object` is loaded.
-pub(crate) fn reserve_array_class(arena: &Arena) -> ClassId {
-    reserve_class(arena, ARRAY_VTABLE_ROOM)
+pub(crate) fn reserve_array_class(arena: &Arena, bits: u32) -> ClassId {
+    reserve_class(arena, ARRAY_VTABLE_ROOM, bits)
 }
 
 fn is_virtual(file: &ClassFile, member: &Member) -> bool {
@@ -92,8 +94,8 @@ impl Vtable {
     }
 
     /// Reserves a class's memory, with room below it for this table.
-    pub fn reserve_class(&self, arena: &Arena) -> ClassId {
-        reserve_class(arena, self.entries.len())
+    pub fn reserve_class(&self, arena: &Arena, bits: u32) -> ClassId {
+        reserve_class(arena, self.entries.len(), bits)
     }
 
     /// Writes the table below the class that [`Vtable::reserve_class`] gave.

@@ -1,13 +1,17 @@
 //! Fields, and where they lie in instances and mirrors.
 
 use std::cmp::Reverse;
+use std::sync::atomic::AtomicU8;
 
 use vela_classfile::{Attributes, BasicType, ClassFile, access};
 use vela_jit::abi::ClassId;
+use vela_jit::flat::{self, Layout, Tag};
 
 use super::Class;
 use crate::symbol::Symbol;
 use crate::vm;
+
+pub(super) const STABLE: &[u8] = b"Ljdk/internal/vm/annotation/Stable;";
 
 pub struct Field {
     pub name: Symbol,
@@ -18,6 +22,12 @@ pub struct Field {
     pub offset: u32,
     /// Whether the VM added it; reflection and resolution do not see such a field.
     pub is_injected: bool,
+    /// How it holds a value, unless that is as a plain reference.
+    pub layout: Option<&'static Layout>,
+    /// Why it is not flat, if its type is a value class.
+    pub(super) not_flat: Option<&'static str>,
+    /// For a strict static field, how the class's initializer has used it so far.
+    pub(super) uses: AtomicU8,
     holder: ClassId,
 }
 
@@ -44,18 +54,56 @@ impl Field {
 
     /// Whether not even reflection may change it.
     pub fn is_trusted_final(&self) -> bool {
-        self.is_final() && (self.is_static() || self.holder().is_hidden || self.holder().is_record())
+        let holder = self.holder();
+        self.is_final()
+            && (self.is_static() || self.is_strict() || holder.is_hidden || holder.is_value || holder.is_record())
+    }
+
+    /// Whether it must be set before it can be read.
+    pub fn is_strict(&self) -> bool {
+        self.flags & access::STRICT_INIT != 0
+    }
+
+    pub fn is_null_restricted(&self) -> bool {
+        self.layout.is_some_and(|layout| layout.tag == Tag::Restricted)
+    }
+
+    /// Its layout, if it holds the parts of a value.
+    pub fn flat_layout(&self) -> Option<&'static Layout> {
+        self.layout.filter(|layout| layout.value.is_some())
+    }
+
+    /// Whether it is the referent of `java.lang.ref.Reference`.
+    pub fn is_referent(&self) -> bool {
+        self.name == "referent" && self.holder().name == "java/lang/ref/Reference"
+    }
+
+    /// The offset that `Unsafe` knows it by. That of a flat field is odd, as no reference's is, and is no place in
+    /// the object.
+    pub fn unsafe_offset(&self) -> u32 {
+        if self.flat_layout().is_some() { self.offset << 1 | 1 } else { self.offset }
+    }
+
+    /// The offset and type of each primitive or reference that it consists of.
+    pub(super) fn cells(&self) -> impl Iterator<Item = (u32, BasicType)> {
+        let cells =
+            self.layout.into_iter().flat_map(|layout| &layout.cells).map(|cell| (self.offset + cell.offset, cell.ty));
+        cells.chain(self.layout.is_none().then(|| (self.offset, self.basic_type())))
     }
 
     /// Whether it is marked `@Stable` in a class that may say so.
     pub fn is_stable(&self) -> bool {
         let holder = self.holder();
-        holder.loader.is_privileged()
-            && self.attributes.annotations(holder.pool()).any(|name| name == b"Ljdk/internal/vm/annotation/Stable;")
+        holder.loader.is_privileged() && self.attributes.annotations(holder.pool()).any(|name| name == STABLE)
+    }
+
+    fn alignment(&self) -> u32 {
+        self.layout
+            .map_or_else(|| flat::size_of(self.basic_type(), vm().heap.access().encoding()), |flat| flat.alignment)
     }
 
     fn bytes(&self) -> u32 {
-        1 << self.basic_type().size_shift().unwrap_or_else(|| vm().heap.access().encoding().element_shift())
+        self.layout.map_or_else(|| self.alignment(), |flat| flat.bytes + u32::from(flat.has_marks()))
     }
 }
 
@@ -69,9 +117,12 @@ pub(super) fn declare(
         name: Symbol(name),
         descriptor: Symbol(descriptor),
         attributes,
-        flags: flags & access::OF_FIELD,
+        flags,
         offset: 0,
         is_injected,
+        layout: None,
+        not_flat: None,
+        uses: AtomicU8::new(0),
         holder,
     };
     let declared = file.fields.iter();
@@ -80,7 +131,7 @@ pub(super) fn declare(
             field(
                 file.pool.utf8(member.name),
                 file.pool.utf8(member.descriptor),
-                member.flags,
+                file.field_flags(member),
                 member.attributes,
                 false,
             )
@@ -99,13 +150,13 @@ pub(super) fn declare(
 /// Larger fields go first, except that a smaller one fills a gap which alignment would leave.
 pub(super) fn place(fields: &mut [Field], statics: bool, start: u32) -> u32 {
     let mut waiting: Vec<_> = fields.iter_mut().filter(|field| field.is_static() == statics).collect();
-    waiting.sort_by_key(|field| (Reverse(field.bytes()), field.basic_type() == BasicType::Reference));
+    waiting.sort_by_key(|field| (Reverse(field.alignment()), field.basic_type() == BasicType::Reference));
     waiting.reverse();
     let mut end = start;
     while let Some(last) = waiting.len().checked_sub(1) {
-        let aligned = waiting.iter().rposition(|field| end.is_multiple_of(field.bytes()));
+        let aligned = waiting.iter().rposition(|field| end.is_multiple_of(field.alignment()));
         let field = waiting.remove(aligned.unwrap_or(last));
-        field.offset = end.next_multiple_of(field.bytes());
+        field.offset = end.next_multiple_of(field.alignment());
         end = field.offset + field.bytes();
     }
     end
@@ -114,7 +165,7 @@ pub(super) fn place(fields: &mut [Field], statics: bool, start: u32) -> u32 {
 /// The offsets of the static reference fields, or of the others.
 pub(super) fn references(fields: &[Field], statics: bool) -> impl Iterator<Item = u32> {
     let matching = fields.iter().filter(move |field| field.is_static() == statics);
-    matching.filter(|field| field.basic_type() == BasicType::Reference).map(|field| field.offset)
+    matching.flat_map(Field::cells).filter(|&(_, ty)| ty == BasicType::Reference).map(|(offset, _)| offset)
 }
 
 impl Class {

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use parking_lot::{Condvar, Mutex};
 use vela_jit::abi::ClassId;
 
-use super::{Class, ClassKind};
+use super::{Class, ClassKind, Field};
 use crate::link::verify::verify;
 use crate::loader::constraints;
 use crate::object::exception;
@@ -130,7 +130,18 @@ impl Class {
             self.superclass.map_or(Ok(()), |parent| parent.initialize(t))?;
             self.initialize_interfaces(t)?;
         }
-        self.declared_method("<clinit>", "()V").map_or(Ok(()), |initializer| t.call(initializer, &[]).map(drop))
+        self.declared_method("<clinit>", "()V").map_or(Ok(()), |initializer| t.call(initializer, &[]).map(drop))?;
+        match self.fields.iter().find(|field| field.is_static() && field.is_strict() && !field.is_set()) {
+            Some(field) => {
+                throw!(
+                    t,
+                    IllegalStateException,
+                    "Strict static \"{}\" is unset after initialization of {self}",
+                    field.name
+                )
+            }
+            None => Ok(()),
+        }
     }
 
     /// Initializes the superinterfaces that declare a concrete instance method, depth first.
@@ -158,5 +169,31 @@ impl Class {
             Ok(record) => _ = self.failure.set(self.arena.root(t, Some(record))),
             Err(thrown) => _ = t.catch(thrown),
         }
+    }
+}
+
+impl Field {
+    const WRITTEN: u8 = 1;
+    const READ: u8 = 2;
+
+    fn is_set(&self) -> bool {
+        self.uses.load(Relaxed) & Field::WRITTEN != 0
+            || self.attributes.find(self.holder().pool(), "ConstantValue").is_some()
+    }
+
+    /// Checks an access of a static field, which matters if it is strict and this thread is initializing its class.
+    pub fn note_static_access(&self, t: &Mutator, is_write: bool) -> Throws<()> {
+        let (holder, name) = (self.holder(), self.name);
+        if !self.is_strict() || holder.is_initialized() {
+            return Ok(());
+        }
+        if !is_write && !self.is_set() {
+            throw!(t, IllegalStateException, "Strict static \"{name}\" is unset before first read in {holder}");
+        }
+        let earlier = self.uses.fetch_or(if is_write { Field::WRITTEN } else { Field::READ }, Relaxed);
+        if is_write && self.is_final() && earlier & Field::READ != 0 {
+            throw!(t, IllegalStateException, "Strict static \"{name}\" is set after read (as final) in {holder}");
+        }
+        Ok(())
     }
 }

@@ -8,6 +8,7 @@ mod initialize;
 mod method;
 pub(crate) mod mirror;
 mod supertypes;
+mod value;
 
 use std::fmt;
 use std::sync::OnceLock;
@@ -16,16 +17,18 @@ use std::sync::atomic::AtomicU8;
 use parking_lot::Mutex;
 use vela_classfile::{BasicType, ClassFile, ConstantPool, access};
 use vela_jit::abi::{ClassHeader, ClassId};
+use vela_jit::flat::Layout;
 
 pub use self::define::Definition;
 pub use self::field::Field;
 pub use self::method::{Annotations, Method, Role};
+pub use self::value::{SpecialArray, ValueClass};
 use crate::link::Linkage;
 use crate::loader::module::Module;
 use crate::memory::arena::Arena;
 use crate::memory::low;
 use crate::symbol::{self, Symbol};
-use crate::{Loader, library};
+use crate::{Loader, library, vm};
 
 #[allow(clippy::large_enum_variant, reason = "nearly every class is of the large kind")]
 pub enum ClassKind {
@@ -56,6 +59,11 @@ pub struct Class {
     pub flags: u16,
     pub is_hidden: bool,
     pub has_finalizer: bool,
+    /// Whether it is a value class, which may be abstract.
+    pub is_value: bool,
+    pub value: Option<Box<ValueClass>>,
+    /// For an array of objects, how they are held unless that is as plain references.
+    pub elements: Option<&'static Layout>,
     /// The declared fields in the file's order, then any that the VM adds.
     pub fields: Box<[Field]>,
     pub methods: &'static [Method],
@@ -188,7 +196,8 @@ impl Class {
 
     /// `Class.getModifiers`, which for a nested class are those of its `InnerClasses` entry.
     pub fn modifiers(&self) -> u16 {
-        match &self.kind {
+        let has_identity = vm().has_preview_values() && !self.is_value && !self.is_interface() && !self.is_primitive();
+        let modifiers = match &self.kind {
             ClassKind::Declared(file) => {
                 let mut entries = file.attributes.inner_classes(&file.pool);
                 let own = entries.find(|entry| file.pool.class_name(entry.inner) == file.name());
@@ -196,7 +205,8 @@ impl Class {
             }
             ClassKind::Array(component) => component.modifiers() & 7 | access::ABSTRACT | access::FINAL,
             ClassKind::Primitive(_) => self.flags,
-        }
+        };
+        modifiers | if has_identity { access::IDENTITY } else { 0 }
     }
 
     pub fn source_file(&self) -> Option<Symbol> {

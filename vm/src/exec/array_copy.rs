@@ -2,8 +2,10 @@
 
 use vela_gc::{Object, ShapeKind, access};
 use vela_jit::abi::ClassId;
+use vela_jit::flat::Layout;
+use vela_jit::runtime::Feature;
 
-use crate::{Class, vm};
+use crate::{Class, optimizer, vm};
 
 /// Copies if the ranges are in bounds and no element needs a store check, and gives 1; else 0, having done nothing.
 ///
@@ -21,14 +23,19 @@ pub unsafe extern "C" fn try_copy(from: usize, from_index: i32, to: usize, to_in
     if !fits(from, from_index) || !fits(to, to_index) {
         return 0;
     }
-    let shift = shape.element_shift();
+    let (bytes, count) = (shape.element_bytes(), count as usize);
     let [from, to] =
-        [(from, from_index), (to, to_index)].map(|(array, index)| array.elements() + ((index as usize) << shift));
+        [(from, from_index), (to, to_index)].map(|(array, index)| array.elements() + index as usize * bytes);
+    let is_plain_data = |flat: &Layout| flat.references().next().is_none() && !optimizer::has(Feature::Marks);
     // SAFETY: both ranges are elements of one size, and there is no safepoint here.
     unsafe {
-        match shape.kind() {
-            ShapeKind::ReferenceArray => vm().heap.access().copy(from, to, count as usize),
-            _ => access::copy_elements(from, to, (count as usize) << shift, 1 << shift),
+        match (source.elements, shape.kind()) {
+            (Some(flat), _) if source == target && is_plain_data(flat) => {
+                access::copy_elements(from, to, count * bytes, flat.alignment as usize)
+            }
+            (Some(_), _) | (_, ShapeKind::FlatArray) => return 0,
+            (_, ShapeKind::ReferenceArray) => vm().heap.access().copy(from, to, count),
+            _ => access::copy_elements(from, to, count * bytes, bytes),
         }
     }
     1

@@ -2,12 +2,14 @@
 
 use vela_gc::Object;
 use vela_jit::abi::{ClassId, MethodId, RuntimeCall, RuntimeFunction, ThreadState, frame};
+use vela_jit::runtime::{Reason, Trap};
 
-use super::frame::Frame;
+use super::frame::{Frame, FrameKind};
 use super::{tiering, unwind};
 use crate::link::site;
+use crate::object::identity;
 use crate::thread::vector_length;
-use crate::{Class, Handle, Method, Mutator, Thread, Throws, optimizer, throw};
+use crate::{Class, Field, Handle, Method, Mutator, Thread, Throws, optimizer, throw};
 
 /// Makes a [`RuntimeFunction`] of a body that may throw, and whose handles end with it.
 macro_rules! entry {
@@ -36,6 +38,25 @@ fn class(id: u64) -> &'static Class {
 fn object(t: &Mutator, address: u64) -> Handle<'_> {
     // SAFETY: generated code passes an object, and there has been no safepoint since.
     t.handle(unsafe { Object::at(address as usize) })
+}
+
+fn nullable(t: &Mutator, address: u64) -> Option<Handle<'_>> {
+    (address != 0).then(|| object(t, address))
+}
+
+fn field(address: u64) -> &'static Field {
+    // SAFETY: generated code passes what the instruction's site holds.
+    unsafe { &*(address as *const Field) }
+}
+
+/// Baseline code counts nothing at an access of a flat array, which it leaves to the runtime.
+fn profile_flat_array(t: &Mutator, array: Handle, met_null: bool) {
+    let frame = calling_frame(t);
+    if let FrameKind::Baseline(_) = frame.kind
+        && let Some(profile) = frame.method().body().profile.get()
+    {
+        profile.record_flat_array(frame.bci(), array.class(t).id(), met_null);
+    }
 }
 
 fn address(t: &Mutator, object: Handle) -> u64 {
@@ -91,6 +112,35 @@ pub(super) fn function(call: RuntimeCall) -> RuntimeFunction {
         RuntimeCall::Unlock => entry!(|t, locked| t.unlock(object(t, locked)).map(|()| 0)),
         RuntimeCall::LockMethod => entry!(|t| lock(t, method_lock(t))),
         RuntimeCall::UnlockMethod => entry!(|t| t.unlock(method_lock(t)).map(|()| 0)),
+        RuntimeCall::LoadElement => entry!(|t, array, index| {
+            let array = object(t, array);
+            let value = array.load_element(t, index as u32 as usize)?;
+            profile_flat_array(t, array, value.is_none());
+            Ok(Handle::address_of(value) as u64)
+        }),
+        RuntimeCall::StoreElement => entry!(|t, array, index, value| {
+            let (array, value) = (object(t, array), nullable(t, value));
+            profile_flat_array(t, array, value.is_none());
+            let component = array.class(t).component().expect("an array");
+            if let Some(unfit) = value.filter(|value| !value.is_instance_of(t, component)) {
+                throw!(t, ArrayStoreException, "{}", unfit.class(t));
+            }
+            array.store_element(t, index as u32 as usize, value).map(|()| 0)
+        }),
+        RuntimeCall::LoadField => entry!(|t, of, holder| {
+            object(t, holder).load_field(t, field(of)).map(|value| Handle::address_of(value) as u64)
+        }),
+        RuntimeCall::StoreField => entry!(|t, of, holder, value| {
+            let (holder, value) = (object(t, holder), nullable(t, value));
+            value.filter(|_| field(of).layout.is_none()).map_or(Ok(()), |referent| referent.require_identity(t))?;
+            holder.store_field(t, field(of), value).map(|()| 0)
+        }),
+        RuntimeCall::AreSame => entry!(|t, a, b| {
+            let frame = calling_frame(t);
+            optimizer::expect(frame.method(), Trap { reason: Reason::Identity, bci: frame.bci() as u16 });
+            Ok(identity::are_same(t, nullable(t, a), nullable(t, b)).into())
+        }),
+        RuntimeCall::ThrowLockedValue => entry!(|t, of| Err(t.raise_locked_value(class(of)))),
         RuntimeCall::Throw => entry!(|t, exception| {
             let thrown = t.throw(object(t, exception));
             // A loop may be closed by a handler alone.

@@ -28,7 +28,7 @@ impl Shared {
         let environment = Environment {
             target,
             barriers: heap.barriers(),
-            primitive_arrays: std::array::from_fn(|_| dispatch::reserve_array_class(Arena::permanent())),
+            primitive_arrays: std::array::from_fn(|_| dispatch::reserve_array_class(Arena::permanent(), 0)),
             fenced_transitions: safepoint::is_fenced(),
             runtime: runtime::function,
         };

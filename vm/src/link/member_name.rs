@@ -15,6 +15,7 @@ const IS_FIELD: i32 = 0x4_0000;
 pub const CALLER_SENSITIVE: i32 = 0x10_0000;
 const TRUSTED_FINAL: i32 = 0x20_0000;
 pub const HIDDEN_MEMBER: i32 = 0x40_0000;
+const NULL_RESTRICTED: i32 = 0x80_0000;
 const KIND_SHIFT: i32 = 24;
 
 // The kinds of method handle (JVMS 5.4.3.5).
@@ -59,7 +60,14 @@ pub fn set_field(t: &Mutator, member: Handle, field: &Field, is_setter: bool) ->
     let kind =
         if field.is_static() { GET_STATIC } else { GET_FIELD } + if is_setter { PUT_FIELD - GET_FIELD } else { 0 };
     let trusted = if field.is_trusted_final() { TRUSTED_FINAL } else { 0 };
-    fill(t, member, field.holder(), i32::from(field.flags) | IS_FIELD | trusted | kind << KIND_SHIFT, field.offset)
+    let restricted = if field.is_null_restricted() { NULL_RESTRICTED } else { 0 };
+    fill(
+        t,
+        member,
+        field.holder(),
+        i32::from(field.flags) | IS_FIELD | trusted | restricted | kind << KIND_SHIFT,
+        field.offset,
+    )
 }
 
 /// Makes `member` stand for `method`, which was found in the class `named`, and is `selected` at each call or not.
@@ -162,7 +170,7 @@ pub fn expand(t: &Mutator, member: Handle) -> Throws<()> {
 pub fn describe<'t>(t: &'t Mutator, member: Handle<'t>) -> Throws<(i64, Handle<'t>)> {
     let flags = member.get::<i32>(t, library::invoke(t)?.member_name.flags);
     if flags & IS_FIELD != 0 {
-        return field(t, member).map(|field| (field.offset.into(), field.holder().mirror()));
+        return field(t, member).map(|field| (field.unsafe_offset().into(), field.holder().mirror()));
     }
     Ok((if matches!(flags >> KIND_SHIFT & 15, INVOKE_VIRTUAL | INVOKE_INTERFACE) { 0 } else { -1 }, member))
 }

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use rustc_hash::FxHashSet;
 use vela_classfile::Signature;
 use vela_classfile::bytecode::{Instruction, InvokeKind, decode, instructions};
-use vela_jit::abi::{Dispatch, Site, ready};
+use vela_jit::abi::{Dispatch, Site, field_flags, ready};
 
 use super::invoke::{self, Linked};
 use super::is_ready;
@@ -93,10 +93,17 @@ fn field<'t>(t: &'t Mutator, method: &'static Method, index: u16, bit: u8) -> Th
     }
     if is_static {
         holder.initialize(t)?;
+        field.note_static_access(t, bit == ready::PUT_STATIC)?;
     }
+    let flags = [
+        (field.is_volatile(), field_flags::VOLATILE),
+        (field.flat_layout().is_some(), field_flags::RUNTIME_LOADS),
+        (field.layout.is_some() || field.is_referent(), field_flags::RUNTIME_STORES),
+    ];
     Ok(publish(t, class, class.site(index.into()), bit, lasting && (!is_static || holder.is_initialized()), |site| {
         site.kind.store(field.basic_type() as u8, Relaxed);
-        site.dispatch.store(field.is_volatile().into(), Relaxed);
+        site.dispatch.store(flags.iter().filter(|flag| flag.0).map(|flag| flag.1).sum(), Relaxed);
+        site.bits.store(std::ptr::from_ref(field) as u64, Relaxed);
         site.offset.store(field.offset as i32, Relaxed);
         site.root.store(holder.header.mirror, Relaxed);
         site.target.store(holder.id().0, Relaxed);

@@ -9,6 +9,7 @@ use vela_classfile::mutf8;
 
 use super::zip::Archive;
 use super::{Loader, module};
+use crate::object::identity;
 use crate::symbol::{self, Symbol};
 use crate::vm;
 
@@ -43,12 +44,21 @@ static PATCHES: LazyLock<Vec<(&str, Vec<Entry>)>> =
 /// Where the first class of each package came from.
 static PACKAGES: LazyLock<Mutex<FxHashMap<Symbol, String>>> = LazyLock::new(Mutex::default);
 
+/// With preview features on, the image's preview form of a class comes before its ordinary one.
+fn in_image(module: &[u8], name: &[u8]) -> Option<&'static [u8]> {
+    let class = |name: &[u8]| vm().jdk.image.class(&vm().jdk.home, module, name);
+    let preview = vm().has_preview_values().then(|| class(&[b"META-INF/preview/", name].concat())).flatten();
+    let supplied =
+        || (name == identity::IDENTITY_EXCEPTION.as_bytes()).then(|| &*identity::identity_exception_file().leak());
+    preview.or_else(|| class(name)).or_else(supplied)
+}
+
 /// A class file, and where it came from.
 pub(super) fn find(name: &[u8]) -> Option<(&'static [u8], String)> {
     let appended = || APPENDED.iter().find_map(|entry| entry.read(name));
     let Some(module) = Loader::boot().module_of(symbol::package_of(name)).name else { return appended() };
     let mut patches = PATCHES.iter().filter(|(patched, _)| module == *patched).flat_map(|(_, entries)| entries);
-    let in_image = || Some((vm().jdk.image.class(&vm().jdk.home, &module, name)?, format!("jrt:/{module}")));
+    let in_image = || Some((in_image(&module, name)?, format!("jrt:/{module}")));
     let found = patches.find_map(|entry| entry.read(name)).or_else(in_image);
     found.or_else(|| module::is_provisional().then(appended).flatten())
 }

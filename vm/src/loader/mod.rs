@@ -12,7 +12,7 @@ mod zip;
 use std::sync::{LazyLock, OnceLock};
 
 use parking_lot::{Mutex, RwLock};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use slab::Slab;
 use vela_classfile::{BasicType, ClassFile};
 
@@ -33,6 +33,8 @@ pub struct Loader {
     classes: RwLock<FxHashMap<Symbol, &'static Class>>,
     /// The packages of its named modules.
     packages: RwLock<FxHashMap<Symbol, &'static Package>>,
+    /// The packages in which it has defined a value class.
+    pub(crate) value_packages: RwLock<FxHashSet<Symbol>>,
     unnamed: OnceLock<Module>,
 }
 
@@ -72,8 +74,8 @@ impl Loader {
     }
 
     fn new(arena: &'static Arena, object: Option<Root>) -> Loader {
-        let (classes, packages, unnamed) = Default::default();
-        Loader { arena, object, is_platform: false, is_reflective: false, classes, packages, unnamed }
+        let (classes, packages, value_packages, unnamed) = Default::default();
+        Loader { arena, object, is_platform: false, is_reflective: false, classes, packages, value_packages, unnamed }
     }
 
     /// Every loader, until the next safepoint.

@@ -2,10 +2,11 @@
 
 use vela_classfile::BasicType;
 use vela_gc::Object;
+use vela_jit::runtime::Feature;
 
 use super::Primitive;
 use crate::memory::collect;
-use crate::{Class, Handle, Mutator, Throws, library, throw, vm};
+use crate::{Class, Handle, Mutator, Throws, library, optimizer, throw, vm};
 
 /// The longest array, which is HotSpot's.
 const MAX_LENGTH: i32 = i32::MAX - 2;
@@ -55,6 +56,9 @@ impl Mutator {
         }
         if length > MAX_LENGTH {
             throw!(self, OutOfMemoryError, "Requested array size exceeds VM limit");
+        }
+        if class.elements.is_some() {
+            optimizer::introduce(self, Feature::FlatArrays);
         }
         let address = self.allocate(class.header.shape.array_bytes(length as usize))?;
         // SAFETY: the memory has the size of such an array.

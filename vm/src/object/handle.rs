@@ -136,13 +136,13 @@ impl Handle<'_> {
         self.element_address(t, index, 1, vm().heap.access().encoding().element_shift().into())
     }
 
-    /// An element of an array of references.
+    /// An element of an array of plain references.
     pub fn element<'t>(self, t: &'t Mutator, index: usize) -> Option<Handle<'t>> {
         // SAFETY: the index is checked.
         unsafe { vm().heap.access().load(self.reference_slot(t, index), Relaxed) }.map(|object| t.handle(object))
     }
 
-    /// Sets an element of an array of references, with no store check.
+    /// Sets an element of an array of plain references, with no store check.
     pub fn set_element<'v>(self, t: &Mutator, index: usize, value: impl Into<Option<Handle<'v>>>) {
         let value = value.into().map(|value| value.object(t));
         // SAFETY: the index is checked. Release publishes the value, as in `set_reference`.
@@ -173,7 +173,8 @@ impl Handle<'_> {
     /// `System.identityHashCode`, which is never 0.
     pub fn identity_hash(self, t: &Mutator) -> u32 {
         let hash_of = |word: u32| word >> state::HASH_SHIFT;
-        let install = |word| (hash_of(word) == 0).then(|| word | t.next_hash() << state::HASH_SHIFT);
+        let new = || if self.is_value(t) { super::identity::content_hash(t, self.object(t)) } else { t.next_hash() };
+        let install = |word| (hash_of(word) == 0).then(|| word | new() << state::HASH_SHIFT);
         let word = self.object(t).state();
         let _ = word.fetch_update(Relaxed, Relaxed, install);
         hash_of(word.load(Relaxed))

@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use vela_classfile::bytecode::decode;
 use vela_classfile::{BasicType, Kind, flow};
 use vela_jit::abi::frame;
-use vela_jit::compiled::{OnException, Resume, Scope, Site, Slot, Source, Tables};
+use vela_jit::compiled::{OnException, PRESENCE, Resume, Scope, Site, Slot, Source, Tables};
 use vela_jit::runtime::{Reason, Trap};
 
 use super::{Installed, Optimized, TRANSFER, word_of};
@@ -73,12 +73,12 @@ impl<'f> Stopped<'f> {
         self.site.scopes.of(&self.tables.scopes)
     }
 
-    fn value<'t>(&self, t: &'t Mutator, slot: &Slot, objects: &[Handle<'t>]) -> Word<'t> {
+    fn value<'t>(&self, t: &'t Mutator, slot: &Slot, objects: &[Word<'t>]) -> Word<'t> {
         match slot.source {
             Source::Small(bits) => Word::Bits(bits as usize),
             Source::Constant(index) => Word::Bits(self.tables.constants[index as usize] as usize),
             Source::Root(root) => Word::Object(Root(root).get(t).expect("a constant is not null")),
-            Source::Removed(index) => Word::Object(objects[index as usize]),
+            Source::Removed(index) => objects[index as usize],
             source => Word::read(t, word_of(self.frame, source), slot.ty),
         }
     }
@@ -88,15 +88,19 @@ impl<'f> Stopped<'f> {
         scope.slots.of(&self.tables.slots).iter().filter(move |slot| slot.index >= first)
     }
 
-    fn make_objects<'t>(&self, t: &'t Mutator) -> Throws<Vec<Handle<'t>>> {
+    fn make_objects<'t>(&self, t: &'t Mutator) -> Throws<Vec<Word<'t>>> {
         let removed = self.site.objects.of(&self.tables.objects);
+        let is_absent = |slot: &Slot| slot.index == PRESENCE as u32 && self.value(t, slot, &[]).bits(t) as u32 == 0;
         let objects = removed.iter().map(|object| match object.length {
-            Some(length) => t.new_array(Class::from_id(object.class), length as i32),
-            None => t.new_blank(Class::from_id(object.class)),
+            _ if object.fields.of(&self.tables.slots).iter().any(is_absent) => Ok(Word::Bits(0)),
+            Some(length) => t.new_array(Class::from_id(object.class), length as i32).map(Word::Object),
+            None => t.new_blank(Class::from_id(object.class)).map(Word::Object),
         });
         let objects = objects.collect::<Throws<Vec<_>>>()?;
         for (&object, description) in objects.iter().zip(removed) {
-            for field in description.fields.of(&self.tables.slots) {
+            let Word::Object(object) = object else { continue };
+            for field in description.fields.of(&self.tables.slots).iter().filter(|field| field.index != PRESENCE as u32)
+            {
                 match (self.value(t, field, &objects), field.ty.size_shift()) {
                     (Word::Object(value), _) => object.set_reference(t, field.index, value),
                     (Word::Bits(_), None) => {}

@@ -5,11 +5,13 @@
 //! listed until no frame can go on in it, so that a thread which races to make the same change waits for that too.
 
 use std::sync::LazyLock;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use vela_jit::abi::ClassId;
-use vela_jit::runtime::Assumption;
+use vela_jit::runtime::{Assumption, Feature};
 
 use super::{Optimized, deoptimize};
 use crate::{Class, Handle, Method, Mutator, Root};
@@ -22,6 +24,7 @@ enum Subject {
     Class(ClassId),
     /// By its identity hash.
     CallSite(u32),
+    Feature(Feature),
 }
 
 type Dependents = FxHashMap<Subject, Vec<(Assumption, Optimized)>>;
@@ -65,6 +68,7 @@ fn check(t: &Mutator, assumption: Assumption) -> Option<Subject> {
             (sole_target(Class::from_id(class), Method::from_id(method))?.id() == target)
                 .then_some(Subject::Class(class))
         }
+        Assumption::Absent(feature) => (!has(feature)).then_some(Subject::Feature(feature)),
         Assumption::CallSiteTarget { site, target } => {
             let site = Root(site).get(t)?;
             call_site_target(t, site)?
@@ -121,7 +125,7 @@ pub(crate) fn class_linked(t: &Mutator, class: &'static Class) {
     }
     invalidate(t, class.chain().map(|ancestor| Subject::Class(ancestor.id())), |assumption| match assumption {
         Assumption::SoleTarget { method, target, .. } => class.select(Method::from_id(method)).id() != target,
-        Assumption::CallSiteTarget { .. } => false,
+        Assumption::CallSiteTarget { .. } | Assumption::Absent(_) => false,
     });
 }
 
@@ -130,4 +134,24 @@ pub fn set_call_site_target(t: &Mutator, site: Handle, target: Option<Handle>) {
     site.set_reference(t, target_offset(t, site), target);
     std::sync::atomic::fence(std::sync::atomic::Ordering::SeqCst);
     invalidate(t, [Subject::CallSite(site.identity_hash(t))].into_iter(), |assumption| check(t, assumption).is_none());
+}
+
+/// For each [`Feature`], whether the program has it or is about to, and whether all code allows for it.
+static FEATURES: [[AtomicBool; 2]; 3] = [const { [AtomicBool::new(false), AtomicBool::new(false)] }; 3];
+
+#[inline]
+pub(crate) fn has(feature: Feature) -> bool {
+    FEATURES[feature as usize][0].load(Relaxed)
+}
+
+/// Goes before each use of a feature. The first ends all code that assumes it absent.
+#[inline]
+pub(crate) fn introduce(t: &Mutator, feature: Feature) {
+    let [is_present, is_allowed_for] = &FEATURES[feature as usize];
+    // Acquire pairs with the release below, after which no frame goes on in such code.
+    if !is_allowed_for.load(Acquire) {
+        is_present.store(true, Relaxed);
+        invalidate(t, [Subject::Feature(feature)].into_iter(), |_| true);
+        is_allowed_for.store(true, Release);
+    }
 }

@@ -1,7 +1,9 @@
 //! The functions that optimized code calls directly. None reaches a safepoint, so addresses of objects stay good.
 
+use vela_gc::Object;
 use vela_jit::runtime::Leaf;
 
+use crate::object::identity::are_same_objects;
 use crate::vm;
 
 pub(super) fn address(leaf: Leaf) -> usize {
@@ -12,6 +14,7 @@ pub(super) fn address(leaf: Leaf) -> usize {
         Leaf::CopyPrimitives { .. } => copy_primitives::<8> as *const (),
         Leaf::CopyReferences => copy_references as *const (),
         Leaf::Mismatch => mismatch as *const (),
+        Leaf::AreSame => are_same as *const (),
         Leaf::FloatRemainder => float_remainder as *const (),
         Leaf::DoubleRemainder => double_remainder as *const (),
     };
@@ -49,6 +52,11 @@ unsafe extern "C" fn mismatch(a: usize, a_at: usize, b: usize, b_at: usize, byte
     // SAFETY: as above.
     let differs = |at: &usize| unsafe { ((a + at) as *const u8).read() != ((b + at) as *const u8).read() };
     (at..bytes).find(differs).map_or(-1, |at| at as i64)
+}
+
+unsafe extern "C" fn are_same(a: usize, b: usize) -> u32 {
+    // SAFETY: the caller passes references.
+    unsafe { are_same_objects(Object::from_address(a), Object::from_address(b)) }.into()
 }
 
 extern "C" fn float_remainder(a: f32, b: f32) -> f32 {

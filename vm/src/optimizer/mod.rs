@@ -22,8 +22,8 @@ use vela_jit::compiled::{NULL_PAGE_BYTES, Site, Source, Tables};
 use vela_jit::runtime::{Reason, Trap};
 
 pub(crate) use self::deoptimize::{abandonments, deoptimize, divert_if_abandoned, diverted_return, unwind};
-pub(crate) use self::dependencies::class_linked;
 pub use self::dependencies::set_call_site_target;
+pub(crate) use self::dependencies::{class_linked, has, introduce};
 pub(crate) use self::queue::request;
 pub(crate) use self::reclaim::{forget_frames, free_retired, report_roots, retire_stale};
 pub use self::settings::Settings;
@@ -70,6 +70,11 @@ impl MethodState {
         traps.extend(is_new.then_some(trap));
         is_new
     }
+}
+
+/// Spares the method's first compilation a guess that a lower tier has seen to be wrong.
+pub(crate) fn expect(method: &Method, trap: Trap) {
+    method.body().optimizer.record(trap);
 }
 
 /// The tables of one piece of optimized code.

@@ -13,7 +13,7 @@ use vela_classfile::{BasicType, field_types};
 use vela_gc::Barriers;
 use vela_jit::abi::{ClassId, Dispatch, ExitKind, MethodId, RootId, RuntimeCall, Site, ready};
 use vela_jit::runtime::{
-    Assumed, Assumption, CallDispatch, CallInfo, ClassInfo, ClassUse, Constant, FieldInfo, Injected, Inlining,
+    Assumed, Assumption, CallDispatch, CallInfo, ClassInfo, ClassUse, Constant, Feature, FieldInfo, Injected, Inlining,
     KnownClass, Leaf, Linker, MethodInfo, Reason, Runtime, Trap, TypeProfile,
 };
 
@@ -77,7 +77,9 @@ fn describe_field(field: &Field) -> FieldInfo {
         is_final,
         is_trusted: is_final && (field.is_trusted_final() || in_trusted_package()),
         is_stable: field.is_stable(),
-        is_referent: is("java/lang/ref/Reference", "referent"),
+        is_referent: field.is_referent(),
+        layout: field.layout,
+        name: std::ptr::from_ref(field) as u64,
         is_call_site_target,
     }
 }
@@ -249,7 +251,11 @@ impl Runtime for View {
         ClassInfo {
             is_interface: class.is_interface(),
             is_primitive: class.is_primitive(),
-            is_final: class.bottom().is_final(),
+            is_final: class.bottom().is_final()
+                && !(class.is_array() && class.bottom().is_value && self.has_special_arrays()),
+            may_be_value: class.is_value || class.superclass.is_none() || class.is_abstract() && class.file().is_some(),
+            value: class.value.as_ref().map(|value| value.ty),
+            elements: class.elements,
             element: class
                 .component()
                 .map(|element| (element.basic_type(), (!element.is_primitive()).then(|| element.id()))),
@@ -275,7 +281,7 @@ impl Runtime for View {
     }
 
     fn is_subtype(&self, class: ClassId, of: ClassId) -> bool {
-        Class::from_id(class).is_subtype_of(Class::from_id(of))
+        class == of || Class::from_id(class).is_subtype_of(Class::from_id(of))
     }
 
     fn array_of(&self, class: ClassId) -> Option<ClassId> {
@@ -290,6 +296,18 @@ impl Runtime for View {
         let find = || dependencies::sole_target(Class::from_id(class), Method::from_id(method));
         let target = self.thread.enter(|_| find().inspect(|target| self.meet(target.holder())))?.id();
         Some(Assumed::new(target, Assumption::SoleTarget { class, method, target }))
+    }
+
+    fn absence(&self, feature: Feature) -> Option<Assumed<()>> {
+        (!dependencies::has(feature)).then(|| Assumed::new((), Assumption::Absent(feature)))
+    }
+
+    fn has_special_arrays(&self) -> bool {
+        vm().has_preview_values()
+    }
+
+    fn stand_in(&self) -> RootId {
+        self.with(crate::object::flat::stand_in().0, |t, object| self.root(t, object.expect("a strong root")))
     }
 
     fn field_at(&self, method: MethodId, index: u16, is_static: bool, is_store: bool) -> Option<FieldInfo> {

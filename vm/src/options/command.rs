@@ -26,6 +26,7 @@ pub enum Action {
     ListModules,
     DescribeModule(String),
     MakeHome(PathBuf),
+    ExtractApi(PathBuf),
 }
 
 #[derive(Clone, PartialEq, Eq, Debug)]

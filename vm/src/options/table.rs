@@ -54,6 +54,7 @@ pub(super) const SECTIONS: &[(&str, &[Spec])] = &[
     ("Modules", MODULES),
     ("Run time", RUNTIME),
     ("Memory", MEMORY),
+    ("Value classes", VALUES),
     ("Compilers", COMPILERS),
 ];
 
@@ -186,6 +187,17 @@ const MEMORY: &[Spec] = options! { c, v;
             "load" => Barrier::Load,
             _ => return Err("card, snapshot, referent or load"),
         });
+};
+
+const VALUES: &[Spec] = options! { c, v;
+    "--extract-api" Separate("DIR"),
+        "write vela/ValueClass.java under DIR, to compile against" => c.action = Action::ExtractApi(v.into());
+    "UseArrayFlattening" Switch, "lay values out in place in arrays; on by default" =>
+        c.options.no_array_flattening = v == "-";
+    "UseFieldFlattening" Switch, "lay values out in place in fields; on by default" =>
+        c.options.no_field_flattening = v == "-";
+    "PrintFieldLayout" Switch, "print the layout of each class of the program, and why it is not flat if it is not" =>
+        c.options.print_field_layout = v == "+";
 };
 
 const COMPILERS: &[Spec] = options! { c, v;

@@ -101,8 +101,13 @@ fn against_constant(e: &mut Editor, cond: Cond, a: Value, k: i64) -> Option<Deci
     }
 }
 
-/// The class id from which a mirror was loaded, as by `getClass`.
+/// The id of the class that a mirror stands for, if the mirror was loaded from that, as by `getClass`.
 pub fn mirrored_class(e: &Editor, mirror: Value) -> Option<Value> {
+    mirror_source(e, mirror).filter(|_| !e.runtime.has_special_arrays())
+}
+
+/// The class id from which a mirror was loaded.
+fn mirror_source(e: &Editor, mirror: Value) -> Option<Value> {
     let loaded_from = |value: Value, ty, offset| {
         (e.graph[value].op == Op::Load(Access::immutable(ty, offset))).then(|| e.graph[value].args[0])
     };
@@ -111,9 +116,13 @@ pub fn mirrored_class(e: &Editor, mirror: Value) -> Option<Value> {
 
 /// Compares classes rather than their mirrors.
 fn same_class(e: &mut Editor, cond: Cond, a: Value, b: Value) -> Option<Decision> {
-    let a = mirrored_class(e, a)?;
+    let a = mirror_source(e, a)?;
     let b = match e.graph.as_object(b) {
-        Some(mirror) => e.graph.class(e.runtime.mirrored(mirror)?),
+        Some(mirror) => {
+            let is_sole =
+                |&class: &ClassId| !e.runtime.has_special_arrays() || e.runtime.class(class).element.is_none();
+            e.graph.class(e.runtime.mirrored(mirror).filter(is_sole)?)
+        }
         None => mirrored_class(e, b)?,
     };
     Some(decide(e, cond, a, b))
