@@ -9,19 +9,32 @@ use vela_vm::options::{Command, Main};
 
 pub fn read(command_line: impl Iterator<Item = OsString>) -> Result<Command, String> {
     let mut reader = Reader { command: Command::default(), files_allowed: true };
-    for (variable, prefix) in [("JAVA_TOOL_OPTIONS", ""), ("JDK_JAVA_OPTIONS", "NOTE: ")] {
-        if let Some(value) = env::var_os(variable).filter(|value| !value.is_empty()) {
-            eprintln!("{prefix}Picked up {variable}: {}", value.display());
-            reader.take_all(split(value.as_bytes(), false).into_iter())?;
-            if reader.command.main.is_some() {
-                return Err(format!("{variable} may hold only options, not what to run"));
-            }
-        }
-    }
+    reader.take_variable("JAVA_TOOL_OPTIONS", "")?;
+    reader.take_variable("JDK_JAVA_OPTIONS", "NOTE: ")?;
     reader.take_all(command_line)?;
     let mut command = reader.command;
     command.finish()?;
     describe_launch(&mut command);
+    Ok(command)
+}
+
+/// The options of `JNI_CreateJavaVM`. The host may ask that those which JNI leaves to each VM be skipped if unknown.
+pub fn read_for_host(options: Vec<OsString>, ignores_unknown: bool) -> Result<Command, String> {
+    let mut reader = Reader { command: Command::default(), files_allowed: false };
+    reader.take_variable("JAVA_TOOL_OPTIONS", "")?;
+    let mut command = reader.command;
+    command.ignores_unknown |= ignores_unknown;
+    for option in options {
+        let may_skip = ignores_unknown && [&b"-X"[..], b"_"].iter().any(|start| option.as_bytes().starts_with(start));
+        let taken = match option.as_bytes() {
+            [b'-', ..] => command.take(option, &mut std::iter::empty()),
+            _ => Err(format!("JNI_CreateJavaVM: Vela does not support the option {}", option.display())),
+        };
+        taken.or_else(|message| if may_skip && message.contains("option") { Ok(()) } else { Err(message) })?;
+    }
+    command.finish()?;
+    let class_path = command.class_path.take().or_else(|| env::var("CLASSPATH").ok());
+    command.set("java.class.path", &class_path.unwrap_or_default());
     Ok(command)
 }
 
@@ -31,6 +44,13 @@ struct Reader {
 }
 
 impl Reader {
+    fn take_variable(&mut self, variable: &str, prefix: &str) -> Result<(), String> {
+        let Some(value) = env::var_os(variable).filter(|value| !value.is_empty()) else { return Ok(()) };
+        eprintln!("{prefix}Picked up {variable}: {}", value.display());
+        self.take_all(split(value.as_bytes(), false).into_iter())?;
+        self.command.main.as_ref().map_or(Ok(()), |_| Err(format!("{variable} may hold only options, not what to run")))
+    }
+
     fn take_all(&mut self, mut given: impl Iterator<Item = OsString>) -> Result<(), String> {
         let mut from_file = Vec::new().into_iter();
         loop {

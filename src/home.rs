@@ -32,9 +32,9 @@ fn home_of(program: &Path) -> Option<PathBuf> {
     Some(program.ancestors().nth(2)?.to_owned()).filter(|home| home.join("lib/modules").is_file())
 }
 
-/// The home that was `given`, else the one that this executable is the `java` of, else `JAVA_HOME`, else that of `java` on `PATH`.
+/// The home that was `given`, else the one that this executable is in, else `JAVA_HOME`, else that of `java` on `PATH`.
 pub fn find(given: &Path) -> Result<PathBuf, String> {
-    let own = env::current_exe().ok().filter(|program| program.ends_with("bin/java")).and_then(|java| home_of(&java));
+    let own = env::current_exe().ok().and_then(|program| home_of(&program));
     let home = match (
         Some(given.into()).filter(|_| given != "").or(own),
         env::var_os("JAVA_HOME").filter(|home| !home.is_empty()),

@@ -3,10 +3,23 @@
 use std::ffi::OsStr;
 
 use vela_classfile::BasicType;
+use vela_vm::object::exception::summary;
 use vela_vm::options::{Action, Command, Main};
-use vela_vm::{Class, Handle, Mutator, Throws, Value, library, vm};
+use vela_vm::{Class, Handle, Mutator, Thread, Throws, Value, boot, library, vm};
 
 const TO_STDERR: Value = Value::Int(1);
+
+/// Attaches the calling thread as `main`, and starts the class library on it.
+pub fn start_library() -> Result<&'static Thread, String> {
+    let thread = Thread::attach().map_err(|error| format!("cannot start the main thread: {error}"))?;
+    thread.enter(|t| {
+        t.scope(boot::start).map(|()| thread).map_err(|thrown| {
+            let exception = t.catch(thrown);
+            _ = t.call_virtual(exception, "printStackTrace", "()V", &[]);
+            format!("cannot start the class library: {}", summary(t, exception))
+        })
+    })
+}
 
 pub fn run(t: &Mutator, command: &Command) -> Throws<()> {
     let helper = t.boot_class("sun/launcher/LauncherHelper")?;

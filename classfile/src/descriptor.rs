@@ -137,19 +137,12 @@ impl Signature {
     pub fn new(descriptor: &[u8], has_receiver: bool) -> Signature {
         let mut arguments = SmallVec::new();
         arguments.extend(has_receiver.then_some(BasicType::Reference));
-        let result = Signature::scan(descriptor, |of| arguments.push(of));
-        Signature { arguments, result }
-    }
-
-    /// Visits the type of each parameter of a well-formed method descriptor, and returns that of its result.
-    #[inline]
-    pub fn scan(descriptor: &[u8], mut visit: impl FnMut(BasicType)) -> BasicType {
         let mut rest = &descriptor[1..];
         while let Some(length) = field_length(rest) {
-            visit(BasicType::from_letter(rest[0]));
+            arguments.push(BasicType::from_letter(rest[0]));
             rest = &rest[length..];
         }
-        BasicType::from_letter(rest[1])
+        Signature { arguments, result: BasicType::from_letter(rest[1]) }
     }
 
     pub fn kinds(&self) -> impl DoubleEndedIterator<Item = Kind> + Clone + '_ {

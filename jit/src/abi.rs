@@ -204,6 +204,8 @@ pub struct ThreadState {
     pub current_thread: Cell<usize>,
     pub carrier_thread: Cell<usize>,
     pub scoped_value_cache: Cell<usize>,
+    /// The address of C's `errno`.
+    pub errno: Cell<usize>,
     pub resume: Resume,
     /// The arguments of a runtime call. The result of an [`ExitKind::Saving`] one replaces the first.
     pub arguments: [Cell<u64>; 3],
@@ -270,10 +272,15 @@ pub mod frame {
     /// `fp - sp` in an entry frame, leaving out stack arguments.
     pub const ENTRY_BYTES: u32 = 176;
 
-    /// Exit frames: the [`ExitKind`](super::ExitKind), as 64 bits.
+    /// Exit frames: the [`ExitKind`](super::ExitKind), as 64 bits. A `Native` one has its method here instead.
     pub const EXIT_KIND: i32 = -8;
-    /// `Arguments` and `Native` exit frames: the method being called, as 64 bits.
+    /// `Arguments` exit frames: the method being called, as 64 bits.
     pub const EXIT_METHOD: i32 = -16;
+
+    /// `Native` exit frames: each of the arguments that are references.
+    pub const fn native_reference(index: u32) -> i32 {
+        -16 - 8 * index as i32
+    }
 
     /// `Saving` and `Arguments` exit frames: general register `number`, which is reloaded from here.
     pub const fn saved_integer(number: u8) -> i32 {
@@ -298,7 +305,7 @@ pub enum ExitKind {
     Saving,
     /// A method about to be entered, with its arguments in saved registers and the caller's stack words.
     Arguments,
-    /// A native method. Its reference arguments are local references.
+    /// A native method or a foreign call. Optimized code keeps such a frame among its own outgoing words.
     Native,
 }
 
@@ -365,10 +372,10 @@ pub enum RuntimeCall {
     DivertedReturn,
     /// `(local reference)`, from a `Native` frame: locks for a synchronized native method.
     NativeLock,
-    /// `(local reference to unlock, or 0)`, from a `Native` frame that is `MANAGED` again: polls, unlocks and throws
+    /// `(reference to unlock, reference returned) -> object`, each or 0, from a `Native` frame that is `MANAGED` again: polls, unlocks and throws
     /// any pending exception. The wrapper releases its local references afterwards, in every case.
     NativeReturn,
-    /// `(bytes)`, from a `Native` frame: the SVE vector length is now `bytes`. Does not return.
+    /// `(bytes)`, from a `Native` frame or on the way from Rust to Java: the SVE vector length is now `bytes`. Does not return.
     VectorLengthChanged,
 }
 
@@ -410,15 +417,5 @@ impl RuntimeCall {
     };
 }
 
-/// The arguments with which Rust calls Java, placed as `Target::java_arguments` says, by register number.
-#[repr(C)]
-pub struct JavaCall {
-    pub integers: [u64; 16],
-    /// A `float` or `double` result replaces the first.
-    pub floats: [u64; 8],
-    pub stack: *const u64,
-    pub stack_words: usize,
-}
-
-/// Calls a method, and gives its result if that is an integer or a reference.
-pub type CallJava = unsafe extern "C" fn(thread: *const ThreadState, method: MethodId, call: *mut JavaCall) -> u64;
+/// Calls a method with a word for each argument. `R` is `f64` for the bits of a `float` or `double`, and else `u64`.
+pub type CallJava<R> = unsafe extern "C" fn(thread: *const ThreadState, method: MethodId, words: *const u64) -> R;

@@ -1,6 +1,7 @@
 //! All that the optimizer knows of the VM. It holds ids, never heap pointers, and nothing here loads a class.
 
 use std::rc::Rc;
+use std::sync::Arc;
 
 use vela_classfile::bytecode::InvokeKind;
 use vela_classfile::flow::Flow;
@@ -10,6 +11,7 @@ use vela_gc::Barriers;
 use crate::abi::{ClassId, MethodId, RootId, RuntimeCall};
 use crate::flat::{Layout, ValueType};
 pub use crate::profile::TypeProfile;
+use crate::stubs::NativeCall;
 
 /// Why compiled code gave up. Each is recorded at its place, and the next compilation does not speculate there.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
@@ -71,12 +73,14 @@ pub enum Assumption {
         target: RootId,
     },
     Absent(Feature),
+    /// The native method has a function.
+    Bound(MethodId),
 }
 
 /// An answer that may be used only by recording its assumption.
 pub struct Assumed<T>(T, Assumption);
 
-impl<T: Copy> Assumed<T> {
+impl<T> Assumed<T> {
     pub fn new(value: T, assumption: Assumption) -> Self {
         Assumed(value, assumption)
     }
@@ -110,6 +114,7 @@ pub enum Linker {
     Special,
     Virtual,
     Interface,
+    Native,
 }
 
 pub struct MethodInfo<'a> {
@@ -256,12 +261,20 @@ pub trait Runtime {
     /// The bytecode of a method that [`is_ready`](MethodInfo::is_ready).
     fn flow(&self, method: MethodId) -> &Flow<'_>;
     fn method_name(&self, method: MethodId) -> String;
+    /// Whether it only carries a reflective or method handle call, and so is nobody's caller.
+    fn is_call_plumbing(&self, _method: MethodId) -> bool {
+        false
+    }
     /// The declared class of an argument, or with `None` of the result, if the verifier vouches for it.
     fn declared_class(&self, method: MethodId, argument: Option<usize>) -> Option<ClassId>;
 
     fn class(&self, class: ClassId) -> ClassInfo;
     fn class_name(&self, class: ClassId) -> String;
     fn known_class(&self, which: KnownClass) -> ClassId;
+    /// The class of the exception that a runtime call always throws, if it is loaded.
+    fn thrown_by(&self, _call: RuntimeCall) -> Option<ClassId> {
+        None
+    }
     fn is_subtype(&self, class: ClassId, of: ClassId) -> bool;
     /// The class of arrays of `class`, if it exists.
     fn array_of(&self, class: ClassId) -> Option<ClassId>;
@@ -293,6 +306,14 @@ pub trait Runtime {
     fn call_site_target(&self, site: RootId) -> Option<Assumed<RootId>>;
     /// What a linker calls, given the method handle for [`Linker::InvokeBasic`] and else the member name.
     fn linked_call(&self, linker: Linker, object: RootId) -> Option<CallInfo>;
+    /// The foreign call of the last argument of [`Linker::Native`].
+    fn foreign_call(&self, _entry_point: RootId) -> Option<Arc<NativeCall>> {
+        None
+    }
+    /// The call of a method's JNI function, if that is all that its entry does.
+    fn jni_call(&self, _method: MethodId) -> Option<Assumed<Arc<NativeCall>>> {
+        None
+    }
 
     /// How often a branch was taken, and how often not.
     fn branch_profile(&self, method: MethodId, bci: u32) -> Option<[u32; 2]>;

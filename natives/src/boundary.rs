@@ -17,6 +17,7 @@ macro_rules! natives {
     ($($(#[$meta:meta])* $vis:vis fn $name:ident $(<$generic:ident: $bound:path>)?
         ($t:ident $(, $argument:ident: $type:ty)* $(,)?) $(-> $result:ty)? $body:block)*) => {$(
         $(#[$meta])*
+        #[inline(never)]
         #[allow(unused_parens, unused_braces, unreachable_code, clippy::diverging_sub_expression, clippy::useless_conversion)]
         #[allow(clippy::unit_arg, clippy::let_unit_value, clippy::double_parens)]
         $vis unsafe extern "C" fn $name $(<$generic: $bound>)? (

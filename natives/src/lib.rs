@@ -11,9 +11,9 @@ mod foreign;
 mod jni;
 mod jvm;
 
-pub use jni::invocation::destroy_vm;
+pub use jni::{invocation, is_version as is_jni_version};
 
 /// What a VM is created with.
-pub fn natives() -> vela_vm::Natives {
-    vela_vm::Natives { jni_functions: jni::functions(), builtin: builtin::find }
+pub fn natives(options: &vela_vm::Options) -> vela_vm::Natives {
+    vela_vm::Natives { jni_functions: jni::functions(options.checks_jni), builtin: builtin::find }
 }

@@ -1,7 +1,7 @@
 //! The AArch64 build under qemu, and its handling of the SVE vector length.
 
-use crate::harness::{JDKS, Jvm, TIERS, assert_agrees, build};
-use crate::random;
+use crate::harness::{JDKS, Jvm, TIERS, assert_agrees, assert_has, build};
+use crate::random::{self, signatures};
 
 const CROSS_CC: &str = "aarch64-linux-gnu-gcc";
 
@@ -40,26 +40,46 @@ fn every_thread_has_the_length_asked_for() {
 }
 
 #[test]
-fn a_native_method_that_changes_the_length_is_caught() {
+fn a_change_of_the_length_is_caught_at_every_door() {
     let Some(vela) = Jvm::arm64(64) else { return };
-    let folder = build("Sve", "sve-change", CROSS_CC);
-    for options in &tiers("-XX:OptimizeOnly=Sve") {
-        let output = vela.run(&folder, options, &["Sve", "change"]);
-        let named =
-            ["SVE vector length changed", "change", "Sve", "64", "16"].iter().all(|part| output.stderr.contains(part));
-        assert!(named && output.status != 0 && output.stdout.is_empty(), "{options:?}: {output:?}");
+    let (folder, tiers) = (build("Sve", "sve-change", CROSS_CC), tiers("-XX:OptimizeOnly=Sve"));
+    let caught = |options: &[&str], arguments: &[&str], place, stdout| {
+        let output = vela.run(&folder, options, &[&["Sve"], arguments].concat());
+        assert_has(&output.stderr, &["SVE vector length changed from 64 to 16 bytes", place]);
+        assert!(output.status != 0 && output.stdout == stdout, "{options:?}: {output:?}");
+    };
+    tiers.iter().for_each(|options| caught(options, &["change", "return"], "Sve::change", ""));
+    caught(&tiers[2], &["change", "upcall"], "Sve::changeAndCall", "");
+    for (options, door) in
+        [(&tiers[0], "foreign"), (&tiers[2], "foreign"), (&tiers[2], "critical"), (&tiers[0], "back")]
+    {
+        caught(options, &["change", door], "a foreign function that Sve::caller called", "");
     }
+    caught(&tiers[0], &["attach"], "a thread of native code", "64\n");
 }
 
 #[test]
-fn a_vector_loop_is_right_at_every_length() {
+fn generated_signatures_agree_with_hotspot() {
+    let Some(vela) = Jvm::arm64(32) else { return };
+    let expected =
+        Jvm::hotspot(&JDKS[0]).run(&signatures::build("arm64-signatures-oracle", "cc"), &[], &["Signatures"]);
+    let options = [signatures::STRESS, &["-XX:OptimizeOnly=Signatures::call"]].concat();
+    assert_agrees(
+        &vela.run(&signatures::build("arm64-signatures", CROSS_CC), &options, &["Signatures"]),
+        &expected,
+        options,
+    );
+}
+
+#[test]
+fn a_vector_loop_is_right_at_every_length_and_after_its_registers_are_wiped() {
     let mut folder = None;
     for bytes in [16, 32, 48, 64, 256] {
         let Some(vela) = Jvm::arm64(bytes) else { return };
         let folder = folder.get_or_insert_with(|| build("Sve", "sve-add", CROSS_CC));
         assert_eq!(
             vela.run(folder, &tiers("-XX:OptimizeOnly=Sve")[2], &["Sve", "add"]).stdout,
-            "72000\n",
+            "216000\n",
             "{bytes} bytes"
         );
     }

@@ -128,7 +128,7 @@ pub fn javac(into: &Path, sources: impl IntoIterator<Item = impl AsRef<OsStr>>) 
     javac_for("17", into, sources);
 }
 
-fn javac_for(version: &str, into: &Path, sources: impl IntoIterator<Item = impl AsRef<OsStr>>) {
+pub fn javac_for(version: &str, into: &Path, sources: impl IntoIterator<Item = impl AsRef<OsStr>>) {
     let quick =
         ["-J-XX:TieredStopAtLevel=1", "-J-XX:+UseSerialGC", "-proc:none", "-nowarn", "-encoding", "UTF-8", "-g"];
     let mut command = Jvm::tool(&JDKS[0], "javac").command();
@@ -150,15 +150,24 @@ pub fn oldest_java(name: &str) -> u32 {
 pub fn build(name: &str, label: &str, cc: &str) -> PathBuf {
     let folder = scratch(label);
     javac_for(&oldest_java(name).to_string(), &folder, [source(&format!("{name}.java"))]);
-    let (c, include) = (source(&format!("{name}.c")), JDKS[0].join("include"));
+    let c = source(&format!("{name}.c"));
     if c.exists() {
-        let mut command = Command::new(cc);
-        command
-            .args(["-shared", "-fPIC", "-pthread", "-O1", "-Wall", "-Werror", "-I"])
-            .arg(&include)
-            .arg("-I")
-            .arg(include.join("linux"));
-        succeed(command.arg(c).arg("-o").arg(folder.join(format!("lib{name}.so"))));
+        compile_c(cc, &c, &folder.join(format!("lib{name}.so")), &["-shared"]);
     }
     folder
+}
+
+pub fn compile_c(cc: &str, source: &Path, into: &Path, linking: &[&str]) {
+    let (mut command, include) = (Command::new(cc), JDKS[0].join("include"));
+    command
+        .args(["-fPIC", "-pthread", "-O1", "-Wall", "-Werror", "-I"])
+        .arg(&include)
+        .arg("-I")
+        .arg(include.join("linux"));
+    succeed(command.arg(source).args(linking).arg("-o").arg(into));
+}
+
+#[track_caller]
+pub fn assert_has(text: &str, parts: &[&str]) {
+    assert!(parts.iter().all(|part| text.contains(part)), "not all of {parts:?} in:\n{text}");
 }

@@ -6,6 +6,7 @@ mod damage;
 mod harness;
 mod launcher;
 mod loops;
+mod native;
 mod programs;
 mod random;
 mod trouble;

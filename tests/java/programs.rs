@@ -43,7 +43,7 @@ fn speculation() {
 
 #[test]
 fn jni() {
-    agrees_with_hotspot("Jni", &[], &[TIERS, HEAPS, CONCURRENT]);
+    agrees_with_hotspot("Jni", &[], &[TIERS, HEAPS, CONCURRENT, &[&["-Xcheck:jni"]]]);
 }
 
 #[test]
@@ -57,8 +57,19 @@ fn management() {
 }
 
 #[test]
+fn frames() {
+    let opened = ["--add-opens=java.base/java.lang=ALL-UNNAMED", "--add-opens=java.base/jdk.internal.vm=ALL-UNNAMED"];
+    agrees_with_hotspot("Frames", &opened, &[&TIERS[..3], &TIERS[4..], &HEAPS[..1]]);
+}
+
+#[test]
 fn foreign() {
     agrees_with_hotspot("Foreign", &[], &[&TIERS[..3], HEAPS]);
+}
+
+#[test]
+fn closing_shared_arenas() {
+    agrees_with_hotspot("Closing", &[], &[&[&["-Xbatch"], &[]]]);
 }
 
 #[test]

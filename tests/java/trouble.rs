@@ -1,11 +1,6 @@
 //! What the user sees when things go wrong, and which JVM a child process gets.
 
-use crate::harness::{JDKS, Jvm, build};
-
-#[track_caller]
-fn assert_has(text: &str, parts: &[&str]) {
-    assert!(parts.iter().all(|part| text.contains(part)), "not all of {parts:?} in:\n{text}");
-}
+use crate::harness::{JDKS, Jvm, assert_has, build};
 
 #[test]
 fn a_fault_in_native_code_is_reported() {

@@ -96,7 +96,7 @@ public class Jni {
         try {
             registered(1);
         } catch (UnsatisfiedLinkError e) {
-            say(e);
+            say(e.getMessage().split(":")[0]);
         }
     }
 }

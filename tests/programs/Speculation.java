@@ -186,6 +186,25 @@ public final class Speculation {
         return text.equals(other) + " " + (text + "x").equals(other + "y") + " " + text.equals(other + "\0");
     }
 
+    /** Handlers that ignore their exception, beside one that looks at it and one under a lock. */
+    static Object blindHandlers(int surprise) {
+        int[] few = {1, 2};
+        int sum = 0;
+        for (int i = 0; i < 4; i++) {
+            try {
+                sum += few[i] / (i - 1 + surprise);
+                synchronized (SHARED) {
+                    sum += 1 / i;
+                }
+            } catch (ArrayIndexOutOfBoundsException unused) {
+                sum += 100;
+            } catch (ArithmeticException e) {
+                sum += e instanceof RuntimeException ? 1000 : 0;
+            }
+        }
+        return sum + " " + Thread.holdsLock(SHARED);
+    }
+
     public static void main(String[] args) throws InterruptedException {
         show("subclassArrives", Speculation::subclassArrives, 1, 0);
         show("defaultMethodArrives", Speculation::subclassArrives, 2, 0);
@@ -194,6 +213,7 @@ public final class Speculation {
         System.out.println(Thread.holdsLock(SHARED));
         show("lockIsReleased", Speculation::lockIsReleased, 1);
         show("lockIsReleasedAgain", Speculation::lockIsReleased, 1, 2);
+        show("blindHandlers", Speculation::blindHandlers, 0, 1, 5);
         show("nullFaults", Speculation::nullFaults, 1);
         show("extremeLoops", Speculation::extremeLoops, 4, 3, 2, 1);
         show("hoistedChecks", Speculation::hoistedChecks, 1, 2, 3);

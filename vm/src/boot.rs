@@ -36,9 +36,13 @@ pub(crate) fn can_throw() -> bool {
     CAN_THROW.load(Relaxed)
 }
 
+pub fn is_created() -> bool {
+    VM.get().is_some()
+}
+
 /// Makes the VM, and runs no Java code. Call it before starting any thread: they inherit the SVE vector length.
-pub fn create(options: Options, natives: Natives) -> Result<&'static Vm, StartError> {
-    if VM.get().is_some() {
+pub fn create(options: Options, natives: fn(&Options) -> Natives) -> Result<&'static Vm, StartError> {
+    if is_created() {
         return Err(StartError::Exists);
     }
     let started = std::time::Instant::now();
@@ -47,7 +51,8 @@ pub fn create(options: Options, natives: Natives) -> Result<&'static Vm, StartEr
     low::reserve().map_err(StartError::Memory)?;
     let heap = Heap::new(options.heap.clone())?;
     safepoint::prepare();
-    crate::fault::install();
+    crate::fault::install(options.embedded_from.is_some());
+    let natives = natives(&options);
     let shared = Shared::generate(target, &heap);
     Ok(VM.get_or_init(|| Vm { options, heap, target, jdk, started, natives, shared }))
 }

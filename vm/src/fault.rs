@@ -5,8 +5,11 @@
 
 use std::ffi::{CStr, c_void};
 use std::ops::ControlFlow::{Break, Continue};
+use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+
+use vela_jit::disassembly::instruction_bytes;
 
 use crate::exec::code::{self, Owner};
 use crate::exec::frame::{Activation, Frame, FrameKind};
@@ -26,23 +29,41 @@ const STACK_REACH: usize = 64 << 10;
 
 type Handler = extern "C" fn(i32, &libc::siginfo_t, &mut libc::ucontext_t);
 
-pub(crate) fn install() {
-    SIGNALS.iter().for_each(|&(signal, _)| set_handler(signal, triage, libc::SA_ONSTACK));
+/// The handlers that the program which embeds the VM had, in the order of [`SIGNALS`].
+static HOST_HANDLERS: OnceLock<[libc::sigaction; SIGNALS.len()]> = OnceLock::new();
+
+pub(crate) fn install(has_host: bool) {
+    // Only an overflow of the stack needs the other one, which is too small to decode an instruction on.
+    let stack = |signal| if signal == libc::SIGSEGV { libc::SA_ONSTACK } else { 0 };
+    let previous = SIGNALS.map(|(signal, _)| set_handler(signal, triage, stack(signal)));
+    if has_host {
+        HOST_HANDLERS.get_or_init(|| previous);
+        // The library expects an error from a write to a closed pipe.
+        let pipe = set_handler(libc::SIGPIPE, ignore, libc::SA_RESTART);
+        if pipe.sa_sigaction != libc::SIG_DFL {
+            // SAFETY: it is the action that the host had.
+            unsafe { libc::sigaction(libc::SIGPIPE, &pipe, std::ptr::null_mut()) };
+        }
+    }
     let print_message = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
         print_message(panic);
-        print_java_frames(Thread::current().and_then(|thread| thread.frames().next()));
+        print_own_java_frames();
         // No thread can be allowed to end alone, in a build that would unwind either.
         std::process::abort();
     }));
 }
 
-fn set_handler(signal: i32, handler: Handler, flags: i32) {
+extern "C" fn ignore(_: i32, _: &libc::siginfo_t, _: &mut libc::ucontext_t) {}
+
+/// Gives the action that it replaces.
+fn set_handler(signal: i32, handler: Handler, flags: i32) -> libc::sigaction {
     // SAFETY: zero is a valid `sigaction`, and the handler has the type that `SA_SIGINFO` calls for.
     unsafe {
-        let mut action: libc::sigaction = std::mem::zeroed();
+        let (mut action, mut previous): (libc::sigaction, libc::sigaction) = std::mem::zeroed();
         (action.sa_sigaction, action.sa_flags) = (handler as usize, flags | libc::SA_SIGINFO);
-        libc::sigaction(signal, &action, std::ptr::null_mut());
+        libc::sigaction(signal, &action, &mut previous);
+        previous
     }
 }
 
@@ -60,21 +81,40 @@ fn fault_address(info: &libc::siginfo_t) -> usize {
     unsafe { info.si_addr() as usize }
 }
 
-/// If the fault is how optimized code checks for null, sends it on to its exit.
-fn resume_null_check(info: &libc::siginfo_t, context: &mut libc::ucontext_t) -> bool {
-    let Some(exit) = optimizer::null_exit(registers(context)[0], fault_address(info)) else { return false };
-    #[cfg(target_arch = "x86_64")]
-    let pc = &mut context.uc_mcontext.gregs[libc::REG_RIP as usize];
-    #[cfg(target_arch = "aarch64")]
-    let pc = &mut context.uc_mcontext.pc;
-    *pc = exit as _;
-    true
+/// Where to go on after a fault that is how optimized code checks for null, or that is an access to a mapped file which
+/// has shrunk. Such an access is skipped, and throws at the thread's next poll.
+fn resumption(signal: i32, info: &libc::siginfo_t, pc: usize) -> Option<usize> {
+    if signal != libc::SIGBUS {
+        return optimizer::null_exit(pc, fault_address(info)).filter(|_| info.si_code > 0);
+    }
+    let thread = Thread::current().filter(|thread| info.si_code == libc::BUS_ADRERR && thread.is_managed())?;
+    thread.note_access_fault();
+    // SAFETY: the instruction has been fetched, and no code ends with one that accesses memory.
+    Some(pc + instruction_bytes(vm().target.cpu, unsafe { std::slice::from_raw_parts(pc as *const u8, 15) }))
+}
+
+/// Whether the fault has been dealt with, here or by the host program.
+fn handle(signal: i32, info: &libc::siginfo_t, context: &mut libc::ucontext_t) -> bool {
+    let pc = registers(context)[0];
+    if let Some(onward) = resumption(signal, info, pc) {
+        #[cfg(target_arch = "x86_64")]
+        let pc = &mut context.uc_mcontext.gregs[libc::REG_RIP as usize];
+        #[cfg(target_arch = "aarch64")]
+        let pc = &mut context.uc_mcontext.pc;
+        *pc = onward as _;
+        return true;
+    }
+    let mut handlers = HOST_HANDLERS.get().into_iter().flatten().zip(SIGNALS);
+    let host = handlers.find_map(|(action, (own, _))| (own == signal).then_some(action.sa_sigaction));
+    let host = host.filter(|&handler| handler > libc::SIG_IGN && !low::CODE.contains(&pc));
+    // SAFETY: it is a handler for this signal, and one that takes a single argument ignores the others.
+    host.map(|handler| unsafe { std::mem::transmute::<usize, Handler>(handler) }(signal, info, context)).is_some()
 }
 
 /// Runs on the small signal stack. Unless the thread's own stack is full, it lets the fault happen again there.
 extern "C" fn triage(signal: i32, info: &libc::siginfo_t, context: &mut libc::ucontext_t) {
     let was_sent = info.si_code <= 0;
-    if !was_sent && resume_null_check(info, context) {
+    if handle(signal, info, context) {
         return;
     }
     if signal == libc::SIGSEGV && !was_sent && fault_address(info).abs_diff(registers(context)[1]) < STACK_REACH {
@@ -90,7 +130,7 @@ extern "C" fn triage(signal: i32, info: &libc::siginfo_t, context: &mut libc::uc
 
 extern "C" fn report(signal: i32, info: &libc::siginfo_t, context: &mut libc::ucontext_t) {
     static REPORTING: AtomicBool = AtomicBool::new(false);
-    if info.si_code > 0 && resume_null_check(info, context) {
+    if handle(signal, info, context) {
         return;
     }
     if REPORTING.swap(true, Relaxed) {
@@ -108,7 +148,7 @@ extern "C" fn report(signal: i32, info: &libc::siginfo_t, context: &mut libc::uc
         print_java_frames(Frame { kind: FrameKind::Interpreted, fp, pc, callee_fp: 0, callee_exit: None }.caller());
     } else {
         print_native_frames(pc);
-        print_java_frames(Thread::current().and_then(|thread| thread.frames().next()));
+        print_own_java_frames();
     }
     std::process::abort();
 }
@@ -137,6 +177,10 @@ fn print_native_frames(pc: usize) {
             eprintln!("  {file}+{:#x} {symbol}", address - found.dli_fbase as usize);
         }
     }
+}
+
+pub fn print_own_java_frames() {
+    print_java_frames(Thread::current().and_then(|thread| thread.frames().next()));
 }
 
 fn print_java_frames(innermost: Option<Frame>) {

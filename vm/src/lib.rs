@@ -7,7 +7,7 @@
 pub mod boot;
 pub mod class;
 pub mod exec;
-mod fault;
+pub mod fault;
 pub mod jdk;
 pub mod library;
 pub mod link;

@@ -74,7 +74,7 @@ layouts! {
     }
     ThreadLayout "java/lang/Thread" {
         handle: "eetop", name: "name", id: "tid", interrupted: "interrupted", park_blocker: "parkBlocker";
-        holder: "holder"
+        holder: "holder", stillborn: "stillborn"
     }
     RefLayout "java/lang/ref/Reference" { referent: "referent", discovered: "discovered", next: "next" }
     SoftLayout "java/lang/ref/SoftReference" { clock: "clock", timestamp: "timestamp" }

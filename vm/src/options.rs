@@ -83,6 +83,10 @@ pub struct Options {
     pub no_explicit_collection: bool,
     /// `-XX:-RedirectChildJVMs`
     pub keeps_child_jvms: bool,
+    /// The folder of `libjvm.so`, if another program has started the VM through it.
+    pub embedded_from: Option<PathBuf>,
+    /// `-Xcheck:jni`
+    pub checks_jni: bool,
     /// `-Xrs`
     pub reduce_signals: bool,
     /// `-XX:ActiveProcessorCount`

@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use smallvec::SmallVec;
 use vela_classfile::bytecode::InvokeKind;
@@ -13,6 +14,7 @@ use super::order::BlockOrder;
 use crate::abi::{ClassId, MethodId, RuntimeCall};
 use crate::ir::{Access, Alias, Cond, Op, RefType, Resume, Type, Value};
 use crate::runtime::{CallDispatch, CallInfo, Inlining, Leaf, Linker, MethodInfo, Reason};
+use crate::stubs::NativeCall;
 
 /// Bytecode sizes up to which a method is inlined: always, unless the call is cold, and if it is hot.
 const TRIVIAL_BYTES: u32 = 10;
@@ -132,8 +134,18 @@ impl<'a> Builder<'a> {
 
     /// A real call of the method whose id is `method`, which is `declared` or overrides it.
     fn call_through(&mut self, method: Value, declared: MethodId, args: &[Value], result: Type) -> Value {
-        let operands: Vec<Value> = [method].into_iter().chain(args.iter().map(|&arg| self.boxed(arg))).collect();
-        let value = self.call_node(Op::Call, result, &operands, Resume::During);
+        self.call_as(Op::Call, declared, &[&[method], args].concat(), result)
+    }
+
+    fn call_native(&mut self, call: Arc<NativeCall>, args: &[Value], result: Type) -> Value {
+        let (op, declared) = (Op::Native(self.e.graph.native_calls.len() as u32), call.method());
+        self.e.graph.native_calls.push(call);
+        self.call_as(op, declared, args, result)
+    }
+
+    fn call_as(&mut self, op: Op, declared: MethodId, args: &[Value], result: Type) -> Value {
+        let operands: Vec<Value> = args.iter().map(|&arg| self.boxed(arg)).collect();
+        let value = self.call_node(op, result, &operands, Resume::During);
         match result {
             Type::Void => Value::NONE,
             Type::Ref => self.declare(value, self.runtime.declared_class(declared, None)),
@@ -158,7 +170,12 @@ impl<'a> Builder<'a> {
                 Linker::InvokeBasic => (args[0], args),
                 _ => (args[args.len() - 1], &args[..args.len() - 1]),
             };
-            if let Some(call) = self.e.graph.as_object(key).and_then(|key| self.runtime.linked_call(linker, key)) {
+            let key = self.e.graph.as_object(key);
+            if linker == Linker::Native {
+                if let Some(call) = key.and_then(|key| self.runtime.foreign_call(key)) {
+                    return Some(self.call_native(call, args, result));
+                }
+            } else if let Some(call) = key.and_then(|key| self.runtime.linked_call(linker, key)) {
                 return self.call(call, passed, !matches!(linker, Linker::Static | Linker::InvokeBasic), result);
             }
         }
@@ -166,6 +183,10 @@ impl<'a> Builder<'a> {
             let value = self.intrinsic(&info, args);
             if value.is_some() || !self.is_reachable() {
                 return value.filter(|_| self.is_reachable());
+            }
+            if let Some(call) = (self.frequency >= COLD).then(|| self.runtime.jni_call(method)).flatten() {
+                let call = call.open(&mut self.assumptions);
+                return Some(self.call_native(call, args, result));
             }
         }
         let verdict = self.consider(&info);

@@ -3,10 +3,12 @@
 //! A call gets a landing pad only once an exception has had to reach one of those methods. Until then its site says
 //! that the frame must be deoptimized for the interpreter to handle it.
 
+use vela_classfile::bytecode::{self, Instruction};
+
 use super::Builder;
 use super::control::{Path, RARE};
 use super::scope::Frame;
-use crate::abi::RuntimeCall;
+use crate::abi::{ClassId, RuntimeCall};
 use crate::ir::{Cond, FrameState, Op, RefType, Resume, Type, Value};
 use crate::runtime::{ClassUse, Reason, Trap};
 
@@ -32,8 +34,34 @@ impl Builder<'_> {
 
     /// Makes a runtime call that always throws.
     pub(super) fn throw_by(&mut self, call: RuntimeCall, args: &[Value]) {
+        if let Some((scope, handler)) = self.runtime.thrown_by(call).and_then(|class| self.blind_handler(class)) {
+            let frame = Frame { stack: vec![self.e.graph.null()], ..self.scopes[scope].frame.clone() };
+            return self.jump_in(scope, handler, frame);
+        }
         self.call_node(Op::Runtime(call), Type::Void, args, Resume::During);
         self.stop(Op::Unreachable, &[]);
+    }
+
+    /// The scope and bci of the handler for an exception of `class`, if it never looks at that, so that none need be made.
+    fn blind_handler(&self, class: ClassId) -> Option<(usize, u32)> {
+        for (index, scope) in self.scopes.iter().enumerate().rev() {
+            for handler in scope.flow.code.handlers().filter(|handler| handler.covers(scope.bci)) {
+                let caught = || self.runtime.class_at(scope.info.id, handler.catch_type, ClassUse::Test);
+                if handler.catch_type == 0 || self.runtime.is_subtype(class, caught()?) {
+                    let is_blind = match bytecode::decode(scope.flow.code.bytes, handler.target) {
+                        (Instruction::Store(_, local), bytes) => {
+                            !scope.flow.live_at(handler.target + bytes).contains(local as usize)
+                        }
+                        _ => false,
+                    };
+                    return is_blind.then_some((index, handler.target));
+                }
+            }
+            if !scope.frame.locks.is_empty() {
+                break;
+            }
+        }
+        None
     }
 
     /// Takes an exception, not null, from the current instruction to its handler.

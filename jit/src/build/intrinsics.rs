@@ -28,6 +28,11 @@ impl Builder<'_> {
             ("Object", "hashCode", &[object]) | ("System", "identityHashCode", &[object]) => {
                 self.identity_hash(info, object)
             }
+            ("jdk/internal/reflect/Reflection", "getCallerClass", []) => {
+                let mut callers = self.scopes.iter().rev().skip(1).map(|scope| &scope.info);
+                let holder = callers.find(|caller| !self.runtime.is_call_plumbing(caller.id))?.holder;
+                Some(self.mirror(holder))
+            }
             ("Object", "clone", &[object]) => self.clone_array(object),
             ("System", "arraycopy", &[from, at, to, to_at, count]) => self.copy_array([from, at], [to, to_at], count),
             ("Thread", "currentThread", []) => Some(self.thread(offset_of!(ThreadState, current_thread))),

@@ -19,6 +19,7 @@ use crate::pipeline::{Request, Unit};
 use crate::regalloc::{Allocation, Instruction, Place, Step};
 use crate::runtime::Runtime;
 use crate::snippets;
+use crate::stubs::{NativeCall, Tail};
 use crate::target::Cpu;
 
 /// A runtime call that keeps every register, out of line.
@@ -43,6 +44,7 @@ pub(crate) struct Emitter<'a> {
     fused: Option<(Value, Mem)>,
     has_frame: bool,
     slow_paths: Vec<SlowPath<'a>>,
+    native_tails: Vec<(&'a NativeCall, Tail)>,
     sites: Sites,
 }
 
@@ -58,7 +60,7 @@ pub fn run(unit: &Unit, request: Request, allocation: &Allocation) -> (Code, Tab
     let widens =
         |op| matches!(op, Op::Phi | Op::Load(_) | Op::Store(_) | Op::Initialize(_) | Op::Switch(_) | Op::VectorLoop(_));
     nodes().filter(|node| widens(node.op)).flat_map(|node| &node.args).for_each(|&arg| is_index[arg] = true);
-    let calls = nodes().any(|node| node.op == Op::Call);
+    let calls = nodes().any(|node| matches!(node.op, Op::Call | Op::Native(_)));
     let has_frame = request.osr_bci.is_some()
         || unit.target.cpu != Cpu::X64
         || allocation.uses_stack
@@ -66,8 +68,19 @@ pub fn run(unit: &Unit, request: Request, allocation: &Allocation) -> (Code, Tab
 
     let (runtime, slow_paths, sites) = (unit.runtime, Vec::new(), Sites::default());
     let uses = crate::opt::branches::count_uses(graph, &allocation.cfg.order);
-    let mut emitter =
-        Emitter { m: &mut *m, graph, runtime, labels, is_index, uses, fused: None, has_frame, slow_paths, sites };
+    let mut emitter = Emitter {
+        m: &mut *m,
+        graph,
+        runtime,
+        labels,
+        is_index,
+        uses,
+        fused: None,
+        has_frame,
+        slow_paths,
+        native_tails: Vec::new(),
+        sites,
+    };
     // A method that calls none cannot recurse, so the zone below the stack limit has room for it.
     let overflow = (calls && request.osr_bci.is_none()).then(|| emitter.m.label());
     if let Some(overflow) = overflow {
@@ -263,7 +276,7 @@ impl<'a> Emitter<'a> {
                 self.branch_unless(cond, step, failed);
             }
             Op::Poll => self.with_slow_path(RuntimeCall::Poll, &[], step, snippets::poll),
-            Op::Call | Op::Runtime(_) | Op::NewMultiArray | Op::Leaf(_) => self.call(step),
+            op if op.clobbers_registers() => self.call(step),
             Op::Unary(_)
             | Op::Binary(_)
             | Op::Fma
@@ -294,6 +307,12 @@ impl<'a> Emitter<'a> {
             Op::Call => {
                 self.m.call(snippets::method_entry(self.m));
                 self.m.here()
+            }
+            Op::Native(number) => {
+                let call = &*self.graph.native_calls[number as usize];
+                let (returned, tail) = call.emit_in_line(self.m);
+                self.native_tails.push((call, tail));
+                returned
             }
             Op::Runtime(call) => {
                 let args: SmallVec<[Operand; 3]> = step.args.iter().map(|&arg| self.operand(arg)).collect();
@@ -332,6 +351,7 @@ impl<'a> Emitter<'a> {
     }
 
     fn slow_paths(&mut self) {
+        self.native_tails.drain(..).for_each(|(call, tail)| call.emit_tail(self.m, tail));
         for SlowPath { entry, back, call, args, step } in std::mem::take(&mut self.slow_paths) {
             self.m.bind(entry);
             self.saving_call(call, &args, step);

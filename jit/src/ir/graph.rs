@@ -68,6 +68,8 @@ pub struct Graph {
     pub vector_loops: Vec<std::rc::Rc<crate::vector::Plan>>,
     /// For the class of each [`Op::Pack`], the size of its objects and the access of each part.
     pub packed: FxHashMap<ClassId, (u32, Vec<Access>)>,
+    /// What each [`Op::Native`] calls.
+    pub native_calls: Vec<std::sync::Arc<crate::stubs::NativeCall>>,
     constants: FxHashMap<(Op, Type), Value>,
     forwards: Table<Value, Value>,
 }

@@ -250,6 +250,8 @@ pub enum Op {
     Unlock,
     /// `(method id, arguments..)`
     Call,
+    /// `(arguments..)`: makes the graph's call of C code of that number.
+    Native(u32),
     /// `(arguments..)`
     Runtime(RuntimeCall),
     /// `(address, arguments..)`: a C function that reaches no safepoint.
@@ -325,7 +327,7 @@ impl Op {
             Op::Guard(..) | Op::LoopEntry | Op::Boxed => Exits,
             Op::Poll => Safepoint,
             Op::New { .. } | Op::NewArray { .. } | Op::Lock | Op::Unlock => Throws,
-            Op::Call | Op::Runtime(_) | Op::NewMultiArray => Calls,
+            Op::Call | Op::Native(_) | Op::Runtime(_) | Op::NewMultiArray => Calls,
             Op::Initialize(_) | Op::RangeBarrier(_) | Op::VectorLoop(_) | Op::Result(_) => Ordered,
             Op::Goto | Op::If(_) | Op::Switch(_) | Op::Unwind | Op::Return | Op::Deoptimize(_) | Op::Unreachable => {
                 Terminator
@@ -390,7 +392,7 @@ impl Op {
             Op::Store(access) | Op::Initialize(access) => AliasSet::of(access.alias),
             Op::Leaf(Some(alias)) => AliasSet::of(alias),
             Op::Atomic(..) | Op::Fence(Fence::Acquire | Fence::Full) | Op::Lock => AliasSet::SHARED,
-            Op::Call | Op::Runtime(_) => AliasSet::SHARED,
+            Op::Call | Op::Native(_) | Op::Runtime(_) => AliasSet::SHARED,
             Op::VectorLoop(_) => AliasSet::ELEMENTS,
             _ => AliasSet::EMPTY,
         }

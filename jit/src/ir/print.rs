@@ -113,6 +113,9 @@ impl Printer<'_> {
             Op::InterfaceTable(class) => format!("interfacetable({})", self.runtime.class_name(class)),
             Op::RangeBarrier(of) => format!("rangebarrier.{}", lowercase(of)),
             Op::Leaf(_) => "leaf".into(),
+            Op::Native(call) => {
+                format!("native {}", self.runtime.method_name(self.graph.native_calls[call as usize].method()))
+            }
             _ => lowercase(op),
         }
     }

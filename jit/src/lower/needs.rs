@@ -109,6 +109,10 @@ pub fn needs(unit: &Unit, value: Value) -> Needs {
         Op::KeepAlive => plain(smallvec![Any]),
         Op::Call => call(Some(Fixed(Place::Integer(registers.method))), target.java_arguments(floats(&args[1..]))),
         Op::Leaf(_) => call(Some(Any), target.c_arguments(floats(&args[1..]))),
+        Op::Native(number) => {
+            let native = &graph.native_calls[number as usize];
+            call(None, Arguments { locations: native.homes().into(), stack_words: native.stack_words() })
+        }
         Op::Runtime(_) => call(None, target.java_arguments(floats(args))),
         Op::NewMultiArray => {
             let dimensions = args.len() as u32 - 1;

@@ -23,6 +23,8 @@ pub enum Linker {
     Special,
     /// `linkToVirtual` or `linkToInterface`: the target's `dispatch_offset` says which table to use.
     Dispatched,
+    /// With the offset of the wrapper's address in the entry point, which stands where a member name would.
+    Native(i32),
 }
 
 impl Generator {
@@ -47,6 +49,10 @@ impl Generator {
                 m.mov64(target, Mem::at(registers.sp, pushed + 8 * word as i32));
             }
             _ => panic!("a linker's last argument is a member name"),
+        }
+        if let Linker::Native(wrapper) = linker {
+            m.jump_to(Callee::Mem(Mem::at(target, wrapper)));
+            return m.finish();
         }
         if matches!(linker, Linker::Special | Linker::Dispatched) {
             m.branch(Test::zero(W64, receiver), null);

@@ -3,6 +3,7 @@
 //! A [`Generator`] installs the shared stubs and the interpreter once, and then makes code for single signatures and
 //! methods. All that it returns is entered at offset 0.
 
+mod entry;
 mod hook;
 mod intrinsic;
 mod linker;
@@ -14,7 +15,7 @@ use vela_gc::Barriers;
 
 pub use self::intrinsic::{Intrinsic, Library};
 pub use self::linker::Linker;
-pub use self::native::NativeMethod;
+pub use self::native::{Convention, JniMethod, NativeCall, Place, Tail};
 pub use self::shared::Stubs;
 use crate::abi::{ClassId, RuntimeCall, RuntimeFunction};
 use crate::masm::Code;

@@ -5,13 +5,12 @@ use std::ops::Range;
 use vela_gc::barrier::Hook;
 
 use super::{Environment, hook};
-use crate::abi::{ExitKind, JavaCall, RuntimeCall, frame};
-use crate::masm::Binary::{Add, And, Shl, Sub};
+use crate::abi::{ExitKind, RuntimeCall, frame};
+use crate::masm::Binary::Sub;
 use crate::masm::Precision::Double;
 use crate::masm::Width::W64;
-use crate::masm::{Callee, Code, Cond, FReg, Label, Masm, Mem, Reg, Test};
-use crate::snippets::{self, field, thread_field};
-use crate::target::Cpu;
+use crate::masm::{Callee, Code, Label, Masm, Mem, Reg, Test};
+use crate::snippets::{self, thread_field};
 use crate::{profile, template};
 
 const CALLS: usize = RuntimeCall::ALL.len();
@@ -21,8 +20,8 @@ const EXIT_BYTES: u32 = frame::saved_float(31).unsigned_abs();
 /// The addresses of the shared stubs.
 pub struct Stubs {
     pub code: Range<u32>,
-    /// A [`CallJava`](crate::abi::CallJava).
-    pub call_java: u32,
+    /// Where a [caller](super::Generator::caller) goes on, with its entry frame made and the arguments in place.
+    pub(super) call_java: u32,
     /// The return address into every entry frame. An exception resumes here too, with that frame's `fp`, and with
     /// `sp` at [`frame::ENTRY_BYTES`] below it.
     pub java_return: u32,
@@ -56,7 +55,7 @@ impl Stubs {
 
     pub(super) fn generate(environment: &Environment, install: &mut dyn FnMut(&Code) -> u32) -> Stubs {
         let m = &mut *environment.target.assembler();
-        let (call_java, java_return) = call_java(m);
+        let (call_java, java_return) = super::entry::call_and_return(m);
         let resume = resume(m);
         let function = |call| (environment.runtime)(call) as usize;
         let (mut method_entry, mut after_calls) = (resume, [resume; KINDS.len()]);
@@ -197,52 +196,4 @@ fn resume(m: &mut dyn Masm) -> Label {
     m.store64(thread_field!(m, resume.pc), 0);
     m.jump_to(Callee::Reg(a));
     entry
-}
-
-fn call_java(m: &mut dyn Masm) -> (Label, Label) {
-    const CALL: i32 = -16;
-    let (entry, registers) = (m.here(), m.registers());
-    let [call, bytes, words, ..] = registers.spare();
-    let preserved_floats = if m.target().cpu == Cpu::Aarch64 { 8..16 } else { 0..0 };
-    let mut slots = (1..).map(|i| Mem::at(registers.fp, CALL - 8 * i));
-    let integers: Vec<_> = registers.c_preserved.iter().chain([&registers.thread]).zip(&mut slots).collect();
-    let floats: Vec<_> = preserved_floats.map(FReg).zip(slots).collect();
-
-    m.enter(frame::ENTRY_BYTES);
-    integers.iter().for_each(|&(&register, slot)| m.store64(slot, register));
-    floats.iter().for_each(|&(register, slot)| m.fstore(Double, slot, register));
-    m.reset_vector_state();
-    m.mov64(registers.thread, registers.c_arguments[0]);
-    m.mov32(registers.method, registers.c_arguments[1]);
-    m.mov64(call, registers.c_arguments[2]);
-    m.store64(m.frame(CALL), call);
-    m.store64(m.frame(frame::PREVIOUS_EXIT), thread_field!(m, exit_frame));
-
-    let in_registers = m.label();
-    m.mov64(bytes, field!(call, JavaCall, stack_words));
-    m.branch64(Cond::Eq, bytes, 0, in_registers);
-    m.op64(Shl, bytes, bytes, 3);
-    m.op64(Add, words, bytes, 15);
-    m.op64(And, words, words, -16);
-    m.op64(Sub, registers.sp, registers.sp, words);
-    m.mov64(words, field!(call, JavaCall, stack));
-    copy_to_stack(m, words, bytes);
-    m.bind(in_registers);
-    for &register in registers.arguments {
-        m.mov64(register, field!(call, JavaCall, integers).plus(8 * i32::from(register.0)));
-    }
-    for &register in registers.float_arguments {
-        m.fmov(Double, register, field!(call, JavaCall, floats).plus(8 * i32::from(register.0)).into());
-    }
-    m.call(snippets::method_entry(m));
-
-    let returned = m.here();
-    m.store64(thread_field!(m, exit_frame), m.frame(frame::PREVIOUS_EXIT));
-    m.mov64(call, m.frame(CALL));
-    m.fstore(Double, field!(call, JavaCall, floats), registers.float_result);
-    integers.iter().for_each(|&(&register, slot)| m.mov64(register, slot));
-    floats.iter().for_each(|&(register, slot)| m.fmov(Double, register, slot.into()));
-    m.leave();
-    m.ret_c(registers.result);
-    (entry, returned)
 }

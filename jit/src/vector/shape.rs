@@ -184,7 +184,7 @@ impl<'a> Shape<'a> {
                         }
                         self.touches.push(touch);
                     }
-                    Op::Call | Op::Runtime(_) | Op::Leaf(_) => return Err("it makes a call"),
+                    op if op.clobbers_registers() => return Err("it makes a call"),
                     Op::New { .. } | Op::NewArray { .. } | Op::NewMultiArray => return Err("it allocates"),
                     op if !op.is_repeatable() => return Err("it synchronizes"),
                     _ => self.steps.extend(self.step_from_operands(value).map(|step| (value, step))),

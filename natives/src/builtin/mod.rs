@@ -9,7 +9,9 @@ pub(crate) mod references;
 use std::ops::ControlFlow::{Break, Continue};
 
 use vela_vm::class::Annotations;
-use vela_vm::{Handle, Method, Mutator};
+use vela_vm::exec::contents::{Content, Contents};
+use vela_vm::exec::frame::Activation;
+use vela_vm::{Handle, Method, Mutator, Thread};
 
 use crate::boundary::{Function, Local, Unused};
 use crate::jni::array::wrap_memory;
@@ -39,7 +41,7 @@ pub fn find(method: &'static Method) -> Option<usize> {
             address!(process::fork_and_exec)
         }
         (class, "registerNatives") if class.starts_with(FOREIGN) => address!(registered_already),
-        (class, _) if class.starts_with(FOREIGN) || name == "linkToNative" => crate::foreign::find(method, name)?,
+        (class, _) if class.starts_with(FOREIGN) => crate::foreign::find(name)?,
         ("jdk/internal/misc/Unsafe", _) => memory::find(name)?,
         ("jdk/internal/misc/ScopedMemoryAccess", "closeScope0") => address!(close_scope),
         ("jdk/internal/vm/vector/VectorSupport", "getMaxLaneCount") => address!(lane_count),
@@ -59,26 +61,32 @@ extern "C" fn nanos_per_second() -> i64 {
     1_000_000_000
 }
 
-/// Whether any thread is between checking a memory scope and accessing its memory.
-fn is_any_access_under_way(t: &Mutator) -> bool {
+/// Whether a thread is between checking the memory scope `session` and accessing its memory. Optimized loops that may
+/// have checked it once for all their iterations are sent to the interpreter.
+fn is_access_under_way(t: &Mutator, session: Handle) -> bool {
     /// An access is at most this many calls deep in the method that checked.
     const DEPTH: usize = 10;
+    let is_session = |local: &Content| matches!(local, Content::Reference(Some(object)) if object.is_same(t, session));
+    let is_scoped = |activation: &Activation| activation.method.annotations().has(Annotations::SCOPED);
+    let accesses = |thread: &Thread| {
+        let (mut depth, mut found) = (0, false);
+        thread.walk(|activation| {
+            (depth, found) = (depth + 1, is_scoped(&activation));
+            if found || depth == DEPTH { Break(()) } else { Continue(()) }
+        });
+        let uses_session = |frame: &Contents| is_scoped(&frame.activation) && frame.locals.iter().any(is_session);
+        found && thread.contents(t, false).iter().any(uses_session)
+    };
     t.stop_world(|world| {
-        world.threads().any(|thread| {
-            let (mut depth, mut found) = (0, false);
-            thread.walk(|activation| {
-                (depth, found) = (depth + 1, activation.method.annotations().has(Annotations::SCOPED));
-                if found || depth == DEPTH { Break(()) } else { Continue(()) }
-            });
-            found
-        })
+        world.threads().for_each(|thread| thread.forget_checked_scopes(world));
+        world.threads().any(accesses)
     })
 }
 
 natives! {
     /// The scope is marked as closed already, so accesses that start later fail, and it is enough to outwait the rest.
-    fn close_scope(t) -> bool {
-        while is_any_access_under_way(t) {
+    fn close_scope(t, _this: Unused, session: Handle) -> bool {
+        while t.scope(|t| is_access_under_way(t, session)) {
             t.blocking(|| std::thread::sleep(std::time::Duration::from_micros(50)));
         }
         true
@@ -90,7 +98,7 @@ natives! {
 
     /// Those that Vela needs, and no more: the Vector API has no intrinsics to use others with.
     fn vector_features(t) -> Local {
-        t.new_string(if cfg!(target_arch = "x86_64") { "avx,avx2" } else { "asimd" })?
+        t.new_string(if cfg!(target_arch = "x86_64") { "avx, avx2" } else { "asimd" })?
     }
 
     /// The library's counters get memory, which no monitoring tool reads.

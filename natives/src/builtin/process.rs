@@ -1,7 +1,7 @@
 //! Child processes. A program that starts `${java.home}/bin/java` means "this JVM again", so it gets Vela.
 
 use std::ffi::OsStr;
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::LazyLock;
 
@@ -41,9 +41,13 @@ unsafe fn redirect(t: &Mutator, program: usize, arguments: usize) -> Throws<Opti
     let (path, home) = (Path::new(OsStr::from_bytes(program.strip_suffix(&[0]).unwrap_or_default())), &vm().jdk.home);
     let is_launcher = path.ends_with("bin/java")
         && path.canonicalize().is_ok_and(|path| home.join("bin/java").canonicalize().is_ok_and(|java| java == path));
-    let Some(vela) = is_launcher.then(std::env::current_exe).and_then(Result::ok) else { return Ok(None) };
-    let program = [vela.into_os_string().into_vec(), vec![0]].concat();
-    let arguments = [b"--java-home=", home.as_os_str().as_bytes(), &[0], &arguments].concat();
+    let Some(own) = is_launcher.then(std::env::current_exe).and_then(Result::ok) else { return Ok(None) };
+    let (vela, option) = match &vm().options.embedded_from {
+        Some(folder) => (path, [&b"-XXaltjvm="[..], folder.as_os_str().as_bytes()]),
+        None => (&*own, [&b"--java-home="[..], home.as_os_str().as_bytes()]),
+    };
+    let program = [vela.as_os_str().as_bytes(), &[0]].concat();
+    let arguments = [&option.concat()[..], &[0], &arguments].concat();
     Ok(Some([
         t.new_primitive_array(BasicType::Byte, &program)?.slot(),
         t.new_primitive_array(BasicType::Byte, &arguments)?.slot(),

@@ -1,7 +1,7 @@
 //! Calling methods and constructors, with arguments as `...`, a `va_list` or an array of `jvalue`.
 
 use vela_classfile::BasicType;
-use vela_vm::{Class, Handle, Method, Mutator, Throws, Value, throw};
+use vela_vm::{Class, Handle, Method, Mutator, Throws, Value, throw, vm};
 
 use crate::boundary::{Env, Java, Local, Unused, local, serve};
 use crate::variadic::VaList;
@@ -59,7 +59,13 @@ unsafe fn invoke<'t>(
     unsafe {
         let mut read = arguments.reader();
         t.call_with(method, receiver, |of| match of {
-            BasicType::Reference => Value::from(local(t, read(of) as usize)).bits(t),
+            BasicType::Reference => {
+                let reference = read(of) as usize;
+                if vm().options.checks_jni {
+                    super::check::passed_on(t, method, reference);
+                }
+                Value::from(local(t, reference)).bits(t)
+            }
             BasicType::Int | BasicType::Long | BasicType::Float | BasicType::Double => read(of),
             _ => Value::from_bits(t, read(of), of).bits(t),
         })

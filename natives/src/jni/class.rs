@@ -123,7 +123,8 @@ natives! {
         for registration in (0..count.max(0) as usize).map(|index| &*registrations.add(index)) {
             let [name, descriptor] = [registration.name, registration.descriptor].map(|text| CStr::from_ptr(text).to_bytes());
             match class.chain().find_map(|class| class.declared_method(name, descriptor)) {
-                Some(method) if method.is_native() => method.bind_native(Some(registration.function).filter(|&function| function != 0)),
+                Some(method) if method.is_native() && registration.function == 0 => method.unbind_native(t),
+                Some(method) if method.is_native() => method.bind_native(registration.function),
                 Some(method) => throw!(t, NoSuchMethodError, "Method '{}' is not declared as native", method.source_form()),
                 None => {
                     let [name, descriptor] = [name, descriptor].map(mutf8::to_string);
@@ -133,8 +134,8 @@ natives! {
         }
     }
 
-    pub fn unregister_natives(_t, class: &'static Class) -> Status {
-        class.methods.iter().filter(|method| method.is_native()).for_each(|method| method.bind_native(None))
+    pub fn unregister_natives(t, class: &'static Class) -> Status {
+        class.methods.iter().filter(|method| method.is_native()).for_each(|method| method.unbind_native(t))
     }
 
     pub fn module(t, class: &'static Class) -> Local {

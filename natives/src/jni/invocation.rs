@@ -6,12 +6,14 @@ use vela_vm::{Mutator, Thread, boot};
 
 use crate::boundary::{Env, Function, local};
 
-const OK: i32 = 0;
-const ERROR: i32 = -1;
+pub const OK: i32 = 0;
+pub const ERROR: i32 = -1;
 const DETACHED: i32 = -2;
-const BAD_VERSION: i32 = -3;
+pub const BAD_VERSION: i32 = -3;
+pub const EXISTS: i32 = -5;
+pub const INVALID: i32 = -6;
 
-type JavaVm = &'static &'static [Function; 8];
+pub type JavaVm = &'static &'static [Function; 8];
 
 const RESERVED: Function = Function(std::ptr::null());
 static FUNCTIONS: [Function; 8] = [
@@ -25,6 +27,7 @@ static FUNCTIONS: [Function; 8] = [
     address!(attach::<true>),
 ];
 static JAVA_VM: &[Function; 8] = &FUNCTIONS;
+pub static THE_VM: JavaVm = &JAVA_VM;
 
 /// `JavaVMAttachArgs`
 #[repr(C)]
@@ -40,16 +43,16 @@ pub fn on_this_thread<R>(work: impl FnOnce(&Mutator) -> R + Send) -> R {
 }
 
 pub extern "C" fn java_vm(_: Env, result: &mut Option<JavaVm>) -> i32 {
-    *result = Some(&JAVA_VM);
+    *result = Some(THE_VM);
     OK
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn JNI_GetCreatedJavaVMs(result: Option<&mut Option<JavaVm>>, room: i32, count: Option<&mut i32>) -> i32 {
-    if let Some(result) = result.filter(|_| room > 0) {
-        *result = Some(&JAVA_VM);
+    if let Some(result) = result.filter(|_| room > 0 && boot::is_created()) {
+        *result = Some(THE_VM);
     }
-    count.into_iter().for_each(|count| *count = 1);
+    count.into_iter().for_each(|count| *count = boot::is_created().into());
     OK
 }
 
@@ -103,5 +106,5 @@ extern "C" fn destroy(vm: JavaVm) -> i32 {
 
 /// Ends the calling thread, waits for all others that are not daemons, and runs the shutdown hooks.
 pub fn destroy_vm() {
-    destroy(&JAVA_VM);
+    destroy(THE_VM);
 }

@@ -2,14 +2,14 @@
 
 pub mod array;
 mod call;
+mod check;
 mod class;
 mod exception;
 mod field;
 pub mod invocation;
+mod quick;
 mod reference;
 mod string;
-
-use std::sync::LazyLock;
 
 use vela_vm::vm;
 
@@ -36,6 +36,11 @@ fn versions() -> impl Iterator<Item = i32> {
     VERSIONS.iter().filter(|&&(_, since)| since <= vm().jdk.version).map(|&(version, _)| version)
 }
 
+/// Whether any JDK has it.
+pub fn is_version(version: i32) -> bool {
+    VERSIONS.iter().any(|&(known, _)| known == version)
+}
+
 pub fn supports(version: i32) -> bool {
     versions().any(|known| known == version)
 }
@@ -45,9 +50,8 @@ extern "C" fn version() -> i32 {
 }
 
 /// The address of the `JNINativeInterface`.
-pub fn functions() -> usize {
-    static TABLE: LazyLock<Vec<Function>> = LazyLock::new(table);
-    TABLE.as_ptr() as usize
+pub fn functions(are_checked: bool) -> usize {
+    if are_checked { check::table() } else { table() }.leak().as_ptr() as usize
 }
 
 fn virtual_calls<R: Java>() -> [Function; 3] {
@@ -128,9 +132,9 @@ fn table() -> Vec<Function> {
     add_calls!(virtual_calls);
     add_calls!(direct_calls);
     add!(field::id, field::get_object);
-    add_for_primitives!(field::get);
+    add_for_primitives!(quick::get);
     add!(field::set_object);
-    add_for_primitives!(field::set);
+    add_for_primitives!(quick::set);
     add!(class::static_method_id);
     add_calls!(static_calls);
     add!(field::static_id, field::get_static_object);
@@ -139,10 +143,10 @@ fn table() -> Vec<Function> {
     add_for_primitives!(field::set_static);
     add!(string::new, string::length, string::chars, string::release);
     add!(string::new_utf8, string::utf8_length, string::utf8_chars, string::release);
-    add!(array::length, array::new_of_objects, array::element, array::set_element);
-    add_for_primitives!(array::new, array::elements, array::release_elements, array::region, array::set_region);
+    add!(quick::length, array::new_of_objects, array::element, array::set_element);
+    add_for_primitives!(array::new, array::elements, array::release_elements, quick::region, quick::set_region);
     add!(class::register_natives, class::unregister_natives, reference::lock, reference::unlock, invocation::java_vm);
-    add!(string::region, string::utf8_region, array::critical, array::release_critical, string::chars, string::release);
+    add!(string::region, string::utf8_region, quick::critical, quick::release_critical, string::chars, string::release);
     add!(reference::new_weak, reference::delete_root, exception::check);
     add!(array::new_direct_buffer, array::direct_buffer_address, array::direct_buffer_capacity);
     add!(reference::kind, class::module, class::is_virtual_thread, string::long_utf8_length, reference::has_identity);

@@ -14,6 +14,19 @@ fn capacity_status(capacity: i32) -> i32 {
     if (0..=MAX_CAPACITY).contains(&capacity) { 0 } else { -1 }
 }
 
+/// Leaves no cleared slot at the top, so that a native method never takes back one of its caller's.
+fn take_back_cleared(t: &Mutator) {
+    let floor = t.local_frames.borrow().last().copied().unwrap_or(0);
+    while let last = t.state.handles_top.get() - 8
+        && t.owns_handle(last)
+        && last + 8 != floor
+        // SAFETY: the thread owns the slot.
+        && unsafe { *(last as *const usize) } == 0
+    {
+        t.state.handles_top.set(last);
+    }
+}
+
 pub extern "C" fn ensure_capacity(_: Env, capacity: i32) -> i32 {
     capacity_status(capacity)
 }
@@ -42,6 +55,7 @@ pub unsafe extern "C" fn pop_frame(env: Env, result: usize) -> usize {
             if let Some(start) = t.local_frames.borrow_mut().pop() {
                 t.state.handles_top.set(start.min(t.state.handles_top.get()));
             }
+            take_back_cleared(t);
             object.map_or(0, |object| t.handle(object).slot())
         })
     }
@@ -51,19 +65,10 @@ pub unsafe extern "C" fn pop_frame(env: Env, result: usize) -> usize {
 /// `env` is the calling thread's, and `reference` is not used again.
 pub unsafe extern "C" fn delete_local(env: Env, reference: usize) {
     let delete = |t: &Mutator| {
-        // SAFETY: only slots that the thread owns are touched.
-        unsafe {
-            if t.owns_handle(reference) {
-                *(reference as *mut usize) = 0;
-            }
-            let floor = t.local_frames.borrow().last().copied().unwrap_or(0);
-            while let last = t.state.handles_top.get() - 8
-                && t.owns_handle(last)
-                && last + 8 != floor
-                && *(last as *const usize) == 0
-            {
-                t.state.handles_top.set(last);
-            }
+        if t.owns_handle(reference) {
+            // SAFETY: the thread owns the slot.
+            unsafe { *(reference as *mut usize) = 0 };
+            take_back_cleared(t);
         }
     };
     // SAFETY: passed on to the caller.
@@ -98,7 +103,10 @@ natives! {
 
     /// `jobjectRefType`
     pub fn kind(t, reference: Unused) -> i32 {
-        Root::from_address(reference).map_or(i32::from(t.owns_handle(reference)), |root| 2 + i32::from(root.is_weak()))
+        match Root::from_address(reference) {
+            _ if t.is_local_reference(reference) => 1,
+            root => root.map_or(0, |root| 2 + i32::from(root.is_weak())),
+        }
     }
 
     pub fn lock(t, object: Handle) -> Status {

@@ -42,8 +42,7 @@ macro_rules! unsupported {
 }
 
 unsupported! {
-    JVM_DefineArchivedModules JVM_DumpClassListToFile JVM_DumpDynamicArchive JVM_StopThread JVM_SuspendThread
-    JVM_ResumeThread JVM_CreateThreadSnapshot
+    JVM_DefineArchivedModules JVM_DumpClassListToFile JVM_DumpDynamicArchive
 }
 
 // What the JDK's verifier for old class files would ask. Vela never loads it.

@@ -4,6 +4,7 @@
 
 use vela_jit::abi::MethodId;
 use vela_vm::class::Annotations;
+use vela_vm::exec::contents::{Content, Contents};
 use vela_vm::exec::frame::Activation;
 use vela_vm::link::member_name;
 use vela_vm::object::backtrace;
@@ -19,7 +20,7 @@ const LIVE_FRAMES: i32 = 0x100;
 const CLASS_OR_METHOD: &str = "classOrMemberName";
 
 /// The frames still to be handed over. Its address is the walk's anchor.
-type Cursor = std::vec::IntoIter<Activation>;
+type Cursor<'t> = std::vec::IntoIter<(Activation, Option<Box<Contents<'t>>>)>;
 
 /// Whether a batch's size counts the buffer's reserved elements, and a batch's result is its number of frames.
 fn counts_frames() -> bool {
@@ -29,9 +30,11 @@ fn counts_frames() -> bool {
 /// Fills `frames` from `start` on, and gives how many it filled.
 fn fill(t: &Mutator, cursor: &mut Cursor, mode: i32, size: i32, start: i32, frames: Handle) -> Throws<i32> {
     let room = if counts_frames() { size - start } else { size };
-    let shown = cursor.filter(|frame| mode & (SHOW_HIDDEN | CALLER_CLASS) == SHOW_HIDDEN || !frame.method.is_hidden());
+    let shows_hidden = mode & (SHOW_HIDDEN | CALLER_CLASS) == SHOW_HIDDEN;
+    let shown = cursor.filter(|(frame, _)| shows_hidden || !frame.method.is_hidden());
     let batch: Vec<_> = shown.take(room as usize).collect();
-    if let Some(first) = batch.first().filter(|first| mode & CALLER_CLASS != 0 && is_sensitive(first.method)) {
+    if let Some((first, _)) = batch.first().filter(|(first, _)| mode & CALLER_CLASS != 0 && is_sensitive(first.method))
+    {
         let method = first.method.source_form();
         throw!(
             t,
@@ -39,7 +42,10 @@ fn fill(t: &Mutator, cursor: &mut Cursor, mode: i32, size: i32, start: i32, fram
             "StackWalker::getCallerClass called from @CallerSensitive '{method}' method"
         );
     }
-    for (index, &activation) in (start as usize..).zip(&batch) {
+    for (index, &(activation, ref contents)) in (start as usize..).zip(&batch) {
+        if let Some(contents) = contents {
+            describe_contents(t, t.non_null(frames.element(t, index))?, contents)?;
+        }
         t.scope(|t| match frames.element(t, index).filter(|frame| frame.class(t) != library().class.class) {
             Some(frame) => describe(t, frame, activation, mode),
             None => {
@@ -82,6 +88,39 @@ fn describe(t: &Mutator, frame: Handle, Activation { method, bci }: Activation, 
     Ok(())
 }
 
+/// Fills in what a `LiveStackFrameInfo` has beyond a `StackFrameInfo`.
+fn describe_contents(t: &Mutator, frame: Handle, contents: &Contents) -> Throws<()> {
+    let class = frame.class(t);
+    let monitors: Vec<_> = contents.monitors.iter().map(|&monitor| Content::Reference(Some(monitor))).collect();
+    for (name, values) in [("monitors", &monitors), ("locals", &contents.locals), ("operands", &contents.operands)] {
+        let array = t.new_array(library().object.array_class(t)?, values.len() as i32)?;
+        for (index, &value) in values.iter().enumerate() {
+            let boxing = "(J)Ljava/lang/LiveStackFrame$PrimitiveSlot;";
+            let element = match value {
+                Content::Bits(bits) => t.call_static(class, "asPrimitive", boxing, &[bits.into()])?.reference(),
+                Content::Reference(object) => object,
+            };
+            array.set_element(t, index, element);
+        }
+        frame.set_reference(t, class.offset_of(name), array);
+    }
+    frame.set(t, class.offset_of("mode"), 1 + i32::from(contents.is_compiled));
+    Ok(())
+}
+
+/// The frames of the current thread or of a frozen continuation, with their values if `is_live`.
+fn frames_to_walk<'t>(t: &'t Mutator, frozen: Option<Handle>, is_live: bool) -> Throws<Cursor<'t>> {
+    let all: Vec<_> = if is_live {
+        let all =
+            frozen.map_or_else(|| Ok(t.contents(t, false)), |frozen| t.frozen_contents(frozen).map(|all| all.0))?;
+        all.into_iter().map(|contents| (contents.activation, Some(Box::new(contents)))).collect()
+    } else {
+        let all = frozen.map_or_else(|| Ok(t.activations()), |frozen| t.frozen_activations(frozen))?;
+        all.into_iter().map(|activation| (activation, None)).collect()
+    };
+    Ok(all.into_iter())
+}
+
 /// What [`describe`] put in a `StackFrameInfo`.
 fn activation_of(t: &Mutator, frame: Handle) -> Throws<Activation> {
     let class = frame.class(t);
@@ -100,12 +139,9 @@ exports! {
     fn JVM_CallStackWalk(t, walker: Handle, mode: i32, skip: i32, a: usize, b: usize, c: usize, d: usize, e: usize) -> Local {
         let [continuation, size, start, frames] = if vm().jdk.version < 21 { [0, a, b, c] } else { [b, c, d, e] };
         let (size, start, frames) = (size as i32, start as i32, t.non_null(local(t, frames))?);
-        if mode & LIVE_FRAMES != 0 {
-            throw!(t, UnsupportedOperationException, "Vela does not implement LiveStackFrame");
-        }
-        let all = local(t, continuation).map_or_else(|| Ok(t.activations()), |frozen| t.frozen_activations(frozen))?;
-        let below = all.into_iter().skip_while(|frame| is_walker(frame.method.holder()));
-        let mut cursor: Cursor = below.skip(skip as usize).collect::<Vec<_>>().into_iter();
+        let mut cursor = frames_to_walk(t, local(t, continuation), mode & LIVE_FRAMES != 0)?;
+        let own = cursor.as_slice().iter().take_while(|(frame, _)| is_walker(frame.method.holder())).count();
+        cursor.by_ref().take(own + skip as usize).for_each(drop);
         let count = fill(t, &mut cursor, mode, size, start, frames)?;
         let anchor = Value::Long(&raw mut cursor as i64);
         let batch = if counts_frames() { count } else { size };
@@ -113,10 +149,10 @@ exports! {
         t.call_virtual(walker, "doStackWalk", "(JIIII)Ljava/lang/Object;", &arguments)?.reference()
     }
 
-    fn JVM_MoreStackWalk(t, _walker: Handle, mode: i32, anchor: *mut Cursor, a: usize, b: usize, c: usize, d: usize) -> i32 {
+    fn JVM_MoreStackWalk(t, _walker: Handle, mode: i32, anchor: usize, a: usize, b: usize, c: usize, d: usize) -> i32 {
         let [size, start, frames] = if counts_frames() { [b, c, d] } else { [a, b, c] };
         // The library passes the anchor only while the call above holds the cursor, and on its thread.
-        let count = fill(t, &mut *anchor, mode, size as i32, start as i32, t.non_null(local(t, frames))?)?;
+        let count = fill(t, &mut *(anchor as *mut Cursor), mode, size as i32, start as i32, t.non_null(local(t, frames))?)?;
         if counts_frames() { count } else { start as i32 + count }
     }
 

@@ -58,6 +58,21 @@ exports! {
         t.start_thread(thread)?
     }
 
+    /// A thread that is stopped before it starts never runs.
+    fn JVM_StopThread(t, thread: Handle, exception: Handle) {
+        if let (false, Some(stillborn)) = (t.send_exception(thread, exception), library().thread.stillborn) {
+            thread.set(t, stillborn, 1u8);
+        }
+    }
+
+    fn JVM_SuspendThread(t, thread: Handle) {
+        t.suspend(thread)
+    }
+
+    fn JVM_ResumeThread(t, thread: Handle) {
+        t.resume(thread)
+    }
+
     fn JVM_IsThreadAlive(t, thread: Handle) -> bool {
         Thread::of(t, thread).is_some()
     }

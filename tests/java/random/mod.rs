@@ -4,6 +4,7 @@
 //! strength of early rounds and surprised by late ones, and prints a hash of all that it did.
 
 mod expression;
+pub mod signatures;
 mod statement;
 
 use std::fmt::Write;
@@ -28,6 +29,10 @@ struct Generator {
 }
 
 impl Generator {
+    fn new(seed: u64) -> Generator {
+        Generator { state: seed, text: String::new(), counters: Vec::new(), repeats: 1, callees: 0, names: 0 }
+    }
+
     /// SplitMix64.
     fn next(&mut self) -> u64 {
         self.state = self.state.wrapping_add(0x9e37_79b9_7f4a_7c15);
@@ -80,8 +85,7 @@ impl Generator {
 }
 
 fn program(seed: u64) -> String {
-    let mut generator =
-        Generator { state: seed, text: String::new(), counters: Vec::new(), repeats: 1, callees: 0, names: 0 };
+    let mut generator = Generator::new(seed);
     generator
         .line(format!("final class P{seed} implements Rounds.Program {{\nstatic int si; static volatile long sj;"));
     for _ in 0..1 + generator.below(3) {

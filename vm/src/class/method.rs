@@ -4,7 +4,7 @@ use std::fmt;
 use std::hash::BuildHasher;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicI32, AtomicU8, AtomicU32, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr, AtomicU8, AtomicU32, AtomicUsize};
 
 use rustc_hash::FxBuildHasher;
 use vela_classfile::{Attributes, BasicType, ClassFile, Code, Member, Signature, access};
@@ -12,6 +12,7 @@ use vela_jit::abi::{ClassId, MethodHeader, MethodId, frame, method_flags};
 
 use super::Class;
 use crate::exec::body::Body;
+use crate::exec::call::Caller;
 use crate::link::invoke::Linker;
 use crate::memory::low;
 use crate::symbol::{self, Symbol};
@@ -60,10 +61,14 @@ pub struct Method {
     pub header: MethodHeader,
     pub flags: u16,
     annotations: AtomicU8,
+    /// Whether a native method has its function.
+    pub(crate) is_bound: AtomicBool,
     /// A hash of the name and descriptor.
     pub(super) key: u32,
     source: Source,
     pub(crate) body: OnceLock<Box<Body>>,
+    /// Null until Rust first calls it.
+    pub(crate) caller: AtomicPtr<Caller>,
 }
 
 /// A name and descriptor to look for.
@@ -108,7 +113,8 @@ impl Method {
             max_locals: code.max_locals.into(),
             flags: u32::from(flags) | narrow_result << method_flags::NARROW_RESULT_SHIFT,
         };
-        Method { header, flags, annotations: AtomicU8::new(0), key, source, body: OnceLock::new() }
+        let (annotations, is_bound, body, caller) = Default::default();
+        Method { header, flags, annotations, is_bound, key, source, body, caller }
     }
 
     pub(super) fn declared(holder: ClassId, file: &ClassFile<'static>, index: usize, key: u32) -> Method {

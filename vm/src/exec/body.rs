@@ -79,19 +79,24 @@ impl Method {
         self.body().flow.get_or_init(|| self.analyse())
     }
 
-    /// Visits the index of each frame slot with a live reference before the instruction at `bci`. If that is a call
-    /// which is under way, its arguments are left out.
+    /// The kind of each frame slot that is live before the instruction at `bci`. If that is a call which is under way,
+    /// its arguments are left out.
+    pub(super) fn live_slots(&self, bci: u32, in_call: bool) -> Vec<Option<Kind>> {
+        let flow = self.flow();
+        let (mut state, live) = (flow.state_at(bci), flow.live_at(bci));
+        if in_call {
+            let (popped, _) = flow::stack_effect(&bytecode::decode(flow.code.bytes, bci).0, flow.pool);
+            state.stack.truncate(state.stack.len() - popped as usize);
+        }
+        let locals = state.locals.iter().enumerate().map(|(index, &slot)| slot.filter(|_| live.contains(index)));
+        locals.chain(state.stack.iter().copied()).collect()
+    }
+
+    /// Visits the index of each of those that holds a reference.
     pub(super) fn for_each_reference(&self, bci: u32, in_call: bool, visit: impl FnMut(u32)) {
         let mut references = self.body().references.lock();
         let slots = references.entry((bci, in_call)).or_insert_with(|| {
-            let flow = self.flow();
-            let (mut state, live) = (flow.state_at(bci), flow.live_at(bci));
-            if in_call {
-                let (popped, _) = flow::stack_effect(&bytecode::decode(flow.code.bytes, bci).0, flow.pool);
-                state.stack.truncate(state.stack.len() - popped as usize);
-            }
-            let locals = state.locals.iter().enumerate().map(|(index, &slot)| slot.filter(|_| live.contains(index)));
-            let slots = locals.chain(state.stack.iter().copied()).zip(0..);
+            let slots = self.live_slots(bci, in_call).into_iter().zip(0..);
             slots.filter(|&(slot, _)| slot == Some(Kind::Reference)).map(|(_, index)| index).collect()
         });
         slots.iter().copied().for_each(visit);

@@ -1,10 +1,22 @@
 //! Calling Java from Rust.
 
+use std::sync::LazyLock;
+use std::sync::atomic::Ordering::{Acquire, Release};
+
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use vela_classfile::{BasicType, Signature};
-use vela_jit::abi::{CallJava, JavaCall};
+use vela_jit::abi::CallJava;
 
+use super::code;
 use crate::{Class, Handle, Method, Mutator, Throws, Value, throw, vm};
+
+/// How to call the methods of one signature.
+pub(crate) struct Caller {
+    stub: usize,
+    signature: Signature,
+}
 
 impl Method {
     pub fn result_type(&self) -> BasicType {
@@ -12,6 +24,23 @@ impl Method {
             [.., b')', letter] => BasicType::from_letter(letter),
             _ => BasicType::Reference,
         }
+    }
+
+    #[inline]
+    fn caller(&self) -> &'static Caller {
+        // SAFETY: callers are never freed.
+        unsafe { self.caller.load(Acquire).as_ref() }.unwrap_or_else(|| self.find_caller())
+    }
+
+    #[cold]
+    fn find_caller(&self) -> &'static Caller {
+        static MADE: LazyLock<Mutex<FxHashMap<Signature, &'static Caller>>> = LazyLock::new(Mutex::default);
+        let caller = *MADE.lock().entry(self.signature()).or_insert_with_key(|signature| {
+            let stub = code::install_stub(&vm().shared.generator.caller(signature)) as usize;
+            Box::leak(Box::new(Caller { stub, signature: signature.clone() }))
+        });
+        self.caller.store(std::ptr::from_ref(caller).cast_mut(), Release);
+        caller
     }
 }
 
@@ -36,35 +65,32 @@ impl Mutator {
         receiver: Option<u64>,
         mut argument: impl FnMut(BasicType) -> u64,
     ) -> Throws<Value<'_>> {
-        let mut call = JavaCall { integers: [0; 16], floats: [0; 8], stack: std::ptr::null(), stack_words: 0 };
-        let registers = vm().target.registers();
-        let (mut integers, mut floats) = (registers.arguments.iter(), registers.float_arguments.iter());
-        let mut stack = SmallVec::<[u64; 8]>::new();
-        let mut pass = |of, bits| {
-            let register = match of {
-                BasicType::Float | BasicType::Double => {
-                    floats.next().map(|register| &mut call.floats[usize::from(register.0)])
-                }
-                _ => integers.next().map(|register| &mut call.integers[usize::from(register.0)]),
-            };
-            match register {
-                Some(register) => *register = bits,
-                None => stack.push(bits),
-            }
-        };
-        receiver.into_iter().for_each(|bits| pass(BasicType::Reference, bits));
-        let result = Signature::scan(&method.descriptor(), |of| pass(of, argument(of)));
-        (call.stack, call.stack_words) = (stack.as_ptr(), stack.len());
+        let Signature { arguments, result } = &method.caller().signature;
+        let mut words = SmallVec::<[u64; 12]>::new();
+        receiver.into_iter().for_each(|receiver| words.push(receiver));
+        arguments[words.len()..].iter().for_each(|&of| words.push(argument(of)));
+        // SAFETY: passed on to the caller; and the result is what the method has just returned.
+        unsafe { Ok(Value::from_bits(self, self.call_with_words(method, words.as_ptr())?, *result)) }
+    }
+
+    /// The same, with a word for each argument. Gives the bits of the result.
+    ///
+    /// # Safety
+    /// References are current addresses or 0.
+    #[inline]
+    pub unsafe fn call_with_words(&self, method: &'static Method, words: *const u64) -> Throws<u64> {
+        use std::mem::transmute;
+        let Caller { stub, signature } = method.caller();
         // SAFETY: that is the stub's type; the thread is managed, and reaches no safepoint before the callee has the
         // arguments.
-        let integer = unsafe {
-            let stub = std::mem::transmute::<usize, CallJava>(vm().shared.generator.stubs.call_java as usize);
-            stub(&self.state, method.id(), &mut call)
+        let bits = unsafe {
+            if matches!(signature.result, BasicType::Float | BasicType::Double) {
+                transmute::<usize, CallJava<f64>>(*stub)(&self.state, method.id(), words).to_bits()
+            } else {
+                transmute::<usize, CallJava<u64>>(*stub)(&self.state, method.id(), words)
+            }
         };
-        self.check()?;
-        let bits = if result.kind().is_some_and(|kind| kind.is_floating()) { call.floats[0] } else { integer };
-        // SAFETY: the method has just returned it.
-        Ok(unsafe { Value::from_bits(self, bits, result) })
+        self.check().map(|()| bits)
     }
 
     /// A method that the VM relies on a class to have.

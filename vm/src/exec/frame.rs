@@ -52,7 +52,9 @@ impl Frame {
 
     fn exit(fp: usize) -> Option<Frame> {
         let mut exit = Frame { kind: FrameKind::Entry, fp, pc: 0, callee_fp: 0, callee_exit: None };
-        exit.kind = FrameKind::Exit(Frame::EXIT_KINDS[(fp != 0).then(|| exit.word(frame::EXIT_KIND))?]);
+        exit.kind = FrameKind::Exit(
+            Frame::EXIT_KINDS[(fp != 0).then(|| exit.word(frame::EXIT_KIND))?.min(ExitKind::Native as usize)],
+        );
         Some(exit)
     }
 
@@ -116,7 +118,11 @@ impl Frame {
 
     /// The method of an interpreted or baseline frame, or that which an `Arguments` or `Native` frame calls.
     pub fn method(&self) -> &'static Method {
-        let offset = if let FrameKind::Exit(_) = self.kind { frame::EXIT_METHOD } else { frame::METHOD };
+        let offset = match self.kind {
+            FrameKind::Exit(ExitKind::Native) => frame::EXIT_KIND,
+            FrameKind::Exit(_) => frame::EXIT_METHOD,
+            _ => frame::METHOD,
+        };
         Method::from_id(MethodId(self.word(offset) as u32))
     }
 
@@ -177,6 +183,10 @@ impl Frame {
             FrameKind::Exit(ExitKind::Arguments) => {
                 self.arguments().filter(|&(kind, _)| kind == Kind::Reference).for_each(|(_, slot)| visit(slot))
             }
+            FrameKind::Exit(ExitKind::Native) => {
+                let count = self.method().signature().kinds().filter(|&kind| kind == Kind::Reference).count();
+                (0..count as u32).for_each(|index| visit(self.slot(frame::native_reference(index))))
+            }
             _ => {}
         }
     }
@@ -198,20 +208,27 @@ impl Thread {
             .try_for_each(|frame| frame.activations(&mut visit));
     }
 
-    pub fn activations(&self) -> Vec<Activation> {
-        let (boundary, mut all) = (self.virtual_boundary(), Vec::new());
-        self.frames()
-            .take_while(|frame| Some(frame.fp) != boundary)
-            .for_each(|frame| frame.collect_activations(&mut all));
+    /// The frames of the platform thread without those of a virtual thread that it carries, or else those of the
+    /// current thread, whichever that is.
+    pub(super) fn frames_of(&self, of_carrier: bool) -> impl Iterator<Item = Frame> {
+        let boundary = self.virtual_boundary();
+        let own = self.frames().skip_while(move |frame| of_carrier && boundary.is_some_and(|fp| frame.fp != fp));
+        own.take_while(move |frame| of_carrier || Some(frame.fp) != boundary)
+    }
+
+    fn activations_of(&self, of_carrier: bool) -> Vec<Activation> {
+        let mut all = Vec::new();
+        self.frames_of(of_carrier).for_each(|frame| frame.collect_activations(&mut all));
         all
+    }
+
+    pub fn activations(&self) -> Vec<Activation> {
+        self.activations_of(false)
     }
 
     /// The methods of the platform thread, without those of a virtual thread that it carries.
     pub fn carrier_activations(&self) -> Vec<Activation> {
-        let (boundary, mut all) = (self.virtual_boundary(), Vec::new());
-        let own = self.frames().skip_while(|frame| boundary.is_some_and(|boundary| frame.fp != boundary));
-        own.for_each(|frame| frame.collect_activations(&mut all));
-        all
+        self.activations_of(true)
     }
 }
 
@@ -250,6 +267,20 @@ impl Mutator {
         let found = self.frames().filter(has_slots).find(|frame| wanted(frame.method()))?;
         // SAFETY: the collector keeps a live reference current.
         unsafe { vela_gc::Object::from_address(found.word(frame::slot(index))) }.map(|object| self.handle(object))
+    }
+
+    /// Whether a `jobject` is one of this thread's handles, or was passed to a native method that it is running.
+    pub fn is_local_reference(&self, reference: usize) -> bool {
+        let was_passed = |frame: Frame| {
+            let (method, mut found) = (frame.method(), false);
+            frame.for_each_reference(|slot| found |= slot as usize == reference);
+            found || method.is_static() && method.holder().mirror_root().address() as usize == reference
+        };
+        self.owns_handle(reference) || self.native_frames().any(was_passed)
+    }
+
+    pub fn native_frames(&self) -> impl Iterator<Item = Frame> {
+        self.frames().filter(|frame| matches!(frame.kind, FrameKind::Exit(ExitKind::Native)))
     }
 
     /// The method `depth` calls up from the innermost, leaving out call plumbing above that.

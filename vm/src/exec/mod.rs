@@ -2,8 +2,10 @@
 
 pub mod array_copy;
 pub mod body;
-mod call;
+pub(crate) mod call;
 pub mod code;
+pub mod contents;
+pub mod foreign;
 pub mod frame;
 pub mod native;
 mod runtime;

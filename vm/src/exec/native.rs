@@ -2,39 +2,50 @@
 
 use std::ffi::CString;
 use std::fmt::Write;
-use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::Ordering::{Acquire, Release, SeqCst};
 
 use vela_classfile::mutf8;
-use vela_jit::stubs::NativeMethod;
+use vela_jit::stubs::{JniMethod, NativeCall};
 
-use super::code;
-use crate::{Method, Mutator, Throws, Value, jdk, library, throw, vm};
+use super::{code, tiering};
+use crate::{Class, Handle, Method, Mutator, Throws, Value, jdk, library, optimizer, throw, vm};
 
 impl Method {
-    /// `RegisterNatives`; or with `None`, has the function looked up again at the next call.
-    pub fn bind_native(&self, function: Option<usize>) {
-        match function {
-            Some(function) => self.header.native.store(function, Release),
-            None => {
-                self.header.entry.store(vm().shared.method_entry(), Release);
-                self.header.native.store(0, Release);
-            }
-        }
+    /// `RegisterNatives`.
+    pub fn bind_native(&self, function: usize) {
+        self.header.native.store(function, Release);
+        self.is_bound.store(true, Release);
     }
+
+    /// Has the function looked up again at the next call. Calls that race with this still find the old one.
+    pub fn unbind_native(&self, t: &Mutator) {
+        self.is_bound.store(false, SeqCst);
+        self.header.entry.store(vm().shared.method_entry(), Release);
+        optimizer::native_unbound(t, self);
+    }
+
+    pub(crate) fn is_bound(&self) -> bool {
+        self.is_bound.load(Acquire)
+    }
+
+    /// Whether optimized code may call its function without the wrapper.
+    pub(crate) fn may_call_in_line(&self) -> bool {
+        self.is_bound() && !self.is_synchronized() && !self.is_intercepted() && tiering::intrinsic_of(self).is_none()
+    }
+}
+
+pub(crate) fn call_of(method: &Method) -> NativeCall {
+    let mirror = method.is_static().then(|| method.holder().mirror_root().0);
+    let jni = JniMethod { mirror, is_synchronized: method.is_synchronized() };
+    vm().shared.generator.jni_call(method.id(), method.signature(), jni)
 }
 
 /// The wrapper of a native method, which is bound first.
 pub(super) fn entry(t: &Mutator, method: &'static Method) -> Throws<u32> {
-    if method.header.native.load(Acquire) == 0 {
-        method.bind_native(Some(look_up(t, method)?));
+    if !method.is_bound() {
+        method.bind_native(look_up(t, method)?);
     }
-    let native = NativeMethod {
-        id: method.id(),
-        signature: &method.signature(),
-        mirror: method.is_static().then(|| method.holder().mirror_root().0),
-        is_synchronized: method.is_synchronized(),
-    };
-    Ok(code::install_stub_in(method.holder().arena, &vm().shared.generator.native_wrapper(&native)))
+    Ok(code::install_stub_in(method.holder().arena, &vm().shared.generator.native_wrapper(&call_of(method))))
 }
 
 /// Escapes a name as the JNI specification says.
@@ -64,12 +75,24 @@ fn look_up(t: &Mutator, method: &'static Method) -> Throws<usize> {
     {
         return Ok(function);
     }
-    for name in [short, long] {
-        if let function @ 1.. = ask_library(t, method, &name)? {
+    for name in [&short, &long] {
+        if let function @ 1.. = ask_library(t, method, name)? {
             return Ok(function);
         }
     }
-    throw!(t, UnsatisfiedLinkError, "'{}'", method.source_form())
+    let (form, libraries) = (method.source_form(), library_paths(t, method)?);
+    throw!(t, UnsatisfiedLinkError, "'{form}': no {short} or {long} in the libraries of its class loader, {libraries}")
+}
+
+/// The list of the libraries that the method's loader has loaded.
+fn library_paths(t: &Mutator, method: &Method) -> Throws<String> {
+    let inner =
+        |object: Handle<'_>, class: &'static Class| t.non_null(object.reference(t, class.offset_of("libraries")));
+    let Some(loader) = method.holder().loader.object(t) else { return Ok("the JDK's own".into()) };
+    let libraries = inner(loader, library().class_loader.class)?;
+    let paths = t.call_virtual(inner(libraries, libraries.class(t))?, "keySet", "()Ljava/util/Set;", &[])?.reference();
+    let text = t.call_virtual(t.non_null(paths)?, "toString", "()Ljava/lang/String;", &[])?.reference();
+    Ok(t.non_null(text)?.to_text(t))
 }
 
 /// Has `ClassLoader.findNative` search the libraries of the method's loader.

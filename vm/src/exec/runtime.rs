@@ -9,7 +9,7 @@ use super::{tiering, unwind};
 use crate::link::site;
 use crate::object::identity;
 use crate::thread::vector_length;
-use crate::{Class, Field, Handle, Method, Mutator, Thread, Throws, optimizer, throw};
+use crate::{Class, Field, Handle, Method, Mutator, Root, Thread, Throws, optimizer, throw};
 
 /// Makes a [`RuntimeFunction`] of a body that may throw, and whose handles end with it.
 macro_rules! entry {
@@ -87,10 +87,14 @@ pub(super) fn function(call: RuntimeCall) -> RuntimeFunction {
         }),
         RuntimeCall::Poll => entry!(|t| {
             t.poll();
+            // Optimized code expects no exception here.
+            if t.has_request() {
+                optimizer::leave(t, &calling_frame(t))?;
+            }
             Ok(0)
         }),
         RuntimeCall::HotLoop => entry!(|t| {
-            t.poll();
+            t.poll_for_requests()?;
             tiering::hot_loop(t, &calling_frame(t));
             Ok(0)
         }),
@@ -179,16 +183,19 @@ pub(super) fn function(call: RuntimeCall) -> RuntimeFunction {
             t.lock(unsafe { Handle::at(locked as usize) });
             Ok(0)
         }),
-        RuntimeCall::NativeReturn => entry!(|t, locked| {
-            t.poll();
+        RuntimeCall::NativeReturn => entry!(|t, locked, returned| {
             // SAFETY: the wrapper passes a local reference or 0.
-            if let Some(locked) = unsafe { Handle::from_slot(locked as usize) } {
-                t.unlock(locked)?;
-            }
-            t.check().map(|()| 0)
+            let locked = || unsafe { Handle::from_slot(locked as usize) };
+            let polled = t.poll_for_requests();
+            locked().map_or(Ok(()), |locked| t.unlock(locked))?;
+            polled.and(t.check())?;
+            // SAFETY: with no exception pending, the function has returned a reference or null.
+            let unrooted = || unsafe { Handle::from_slot(returned as usize) };
+            let returned = Root::from_address(returned as usize).map_or_else(unrooted, |root| root.get(t));
+            Ok(Handle::address_of(returned) as u64)
         }),
         RuntimeCall::VectorLengthChanged => {
-            entry!(|t, bytes| vector_length::changed(exit_frame(t).method(), bytes as u32))
+            entry!(|t, bytes| vector_length::changed(t, bytes as u32))
         }
     }
 }

@@ -14,7 +14,7 @@ use vela_jit::template::{self, Metadata};
 
 use super::code::{self, Baseline, Blob, Owner};
 use super::frame::{Frame, FrameKind};
-use super::{array_copy, native};
+use super::{array_copy, foreign, native};
 use crate::class::Role;
 use crate::link::invoke::{Linker, polymorphic};
 use crate::link::site;
@@ -65,7 +65,7 @@ pub(super) fn enter(t: &Mutator, method: &'static Method, frame: &Frame) -> Thro
     if t.stack_is_full(frame.fp, method.header.frame_bytes as usize) {
         return Err(t.raise_stack_overflow());
     }
-    t.poll();
+    t.poll_for_requests()?;
     let unprepared = vm().shared.method_entry();
     if method.header.entry.load(Acquire) == unprepared {
         redirect(method, unprepared, first_entry(t, method, frame)?);
@@ -94,6 +94,11 @@ fn interpreter_entry(method: &Method) -> usize {
     vm().shared.interpreter_entry(&method.signature()) as usize
 }
 
+pub(super) fn intrinsic_of(method: &Method) -> Option<Intrinsic> {
+    let holder = Some(method.holder()).filter(|holder| holder.loader.is_boot())?;
+    Intrinsic::find(&holder.name, &method.name(), &method.descriptor())
+}
+
 fn first_entry(t: &Mutator, method: &'static Method, frame: &Frame) -> Throws<usize> {
     let (generator, holder) = (&vm().shared.generator, method.holder());
     match method.role() {
@@ -110,9 +115,7 @@ fn first_entry(t: &Mutator, method: &'static Method, frame: &Frame) -> Throws<us
         }
         None => holder.link(t)?,
     }
-    let intrinsic =
-        holder.loader.is_boot().then(|| Intrinsic::find(&holder.name, &method.name(), &method.descriptor()));
-    if let Some(intrinsic) = intrinsic.flatten() {
+    if let Some(intrinsic) = intrinsic_of(method) {
         let known = stubs::Library {
             mirrored_class: library().class.id as i32,
             referent: library().reference.referent as i32,
@@ -151,7 +154,7 @@ fn linker_entry(t: &Mutator, method: &'static Method, linker: Linker) -> Throws<
         Linker::Static => stubs::Linker::Static,
         Linker::Special => stubs::Linker::Special,
         Linker::Virtual | Linker::Interface => stubs::Linker::Dispatched,
-        Linker::Native => return Ok(native::entry(t, method)? as usize),
+        Linker::Native => stubs::Linker::Native(foreign::wrapper_offset(t.boot_class(foreign::ENTRY_POINT)?) as i32),
     };
     let code = vm().shared.generator.linker(linker, &method.signature(), invoke.member_name.target as i32);
     Ok(code::install_stub(&code) as usize)

@@ -1,33 +1,49 @@
 //! The address range below 2 GB that holds code, root slots and metadata, so that 32 bits can name any of them.
 
 use std::ops::Range;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
 
 use super::ranges::Ranges;
 
 /// Small enough for AArch64's direct branches to span.
-pub const CODE: Range<usize> = 0x2000_0000..0x2800_0000;
-pub const CODE_INDEX: Range<usize> = 0x2800_0000..0x3000_0000;
-pub const STRONG_ROOTS: Range<usize> = 0x3000_0000..0x3800_0000;
-pub const WEAK_ROOTS: Range<usize> = 0x3800_0000..0x4000_0000;
-const METADATA: Range<usize> = 0x4000_0000..0x8000_0000;
+pub const CODE: Range<usize> = 0x7700_0000..0x7f00_0000;
+pub const CODE_INDEX: Range<usize> = 0x7600_0000..CODE.start;
+pub const WEAK_ROOTS: Range<usize> = 0x7000_0000..CODE_INDEX.start;
+pub const STRONG_ROOTS: Range<usize> = 0x6800_0000..WEAK_ROOTS.start;
+/// Metadata has what lies below, from here or from above the heap of a host program that is not position-independent.
+const LOWEST: usize = 0x2000_0000;
+const STEP: usize = 64 << 20;
 
-static FREE: Mutex<Ranges> = Mutex::new(Ranges::new(METADATA));
+static FREE: Mutex<Ranges> = Mutex::new(Ranges::new(0..0));
+static METADATA_BYTES: AtomicUsize = AtomicUsize::new(0);
+
+fn map(range: Range<usize>, protection: i32) -> std::io::Result<()> {
+    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE | libc::MAP_FIXED_NOREPLACE;
+    let protection = protection | libc::PROT_READ | libc::PROT_WRITE;
+    // SAFETY: the call fails rather than replace a mapping.
+    let start = unsafe { libc::mmap(range.start as *mut _, range.len(), protection, flags, -1, 0) } as usize;
+    if start == range.start { Ok(()) } else { Err(std::io::Error::last_os_error()) }
+}
 
 /// Maps the whole range. Pages are committed as they are touched.
 pub(crate) fn reserve() -> std::io::Result<()> {
-    let data = libc::PROT_READ | libc::PROT_WRITE;
-    for (range, protection) in [(CODE, data | libc::PROT_EXEC), (CODE.end..METADATA.end, data)] {
-        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE | libc::MAP_FIXED_NOREPLACE;
-        // SAFETY: the call fails rather than replace a mapping.
-        if unsafe { libc::mmap(range.start as *mut _, range.len(), protection, flags, -1, 0) } as usize != range.start {
-            return Err(std::io::Error::last_os_error());
+    map(CODE, libc::PROT_EXEC)?;
+    let mut start = LOWEST;
+    while let Err(error) = map(start..CODE.start, 0) {
+        start += STEP;
+        if start >= STRONG_ROOTS.start {
+            return Err(error);
         }
     }
+    let metadata = start..STRONG_ROOTS.start;
     // Start-up alone fills a thousand small pages of metadata, at a fault or two each.
     // SAFETY: the advice changes no contents, and may be refused.
-    unsafe { libc::madvise(METADATA.start as *mut _, METADATA.len(), libc::MADV_HUGEPAGE) };
+    unsafe { libc::madvise(start as *mut _, metadata.len(), libc::MADV_HUGEPAGE) };
+    METADATA_BYTES.store(metadata.len(), Relaxed);
+    *FREE.lock() = Ranges::new(metadata);
     Ok(())
 }
 
@@ -38,7 +54,7 @@ pub fn used_bytes() -> usize {
 
 /// Whether there is room for another class. What is left serves the classes that are already loaded.
 pub(crate) fn has_room() -> bool {
-    let most = METADATA.len() / 4 * 3;
+    let most = METADATA_BYTES.load(Relaxed) / 4 * 3;
     used_bytes() < crate::vm().options.max_metadata_bytes.map_or(most, |limit| limit.min(most))
 }
 

@@ -8,13 +8,14 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use vela_classfile::bytecode::decode;
 use vela_classfile::{BasicType, Kind, flow};
-use vela_jit::abi::frame;
+use vela_jit::abi::{ExitKind, frame};
 use vela_jit::compiled::{OnException, PRESENCE, Resume, Scope, Site, Slot, Source, Tables};
 use vela_jit::runtime::{Reason, Trap};
 
-use super::{Installed, Optimized, TRANSFER, word_of};
+use super::{Installed, Optimized, word_of};
 use crate::exec::frame::{Frame, FrameKind};
 use crate::exec::unwind::find_handler;
+use crate::thread::safepoint::World;
 use crate::{Class, Handle, Method, Mutator, Root, Thread, Throws, vm};
 
 #[derive(Clone, Copy)]
@@ -145,26 +146,24 @@ impl<'f> Stopped<'f> {
         let bytes =
             frames.iter().map(|new| new.method.header.frame_bytes as usize + LINK_BYTES).sum::<usize>() - LINK_BYTES;
         let (sp, mut fp) = (self.frame.fp - bytes, self.frame.fp);
-        TRANSFER.with_borrow_mut(|image| {
-            image.clear();
-            image.resize(bytes / 8, 0);
-            let mut set =
-                |fp: usize, offset: i32, word| image[(fp.wrapping_add_signed(offset as isize) - sp) / 8] = word;
-            for (depth, new) in frames.iter().enumerate() {
-                if let Some(caller) = depth.checked_sub(1).map(|depth| &frames[depth]) {
-                    let caller_fp = fp;
-                    fp -= caller.method.header.frame_bytes as usize + LINK_BYTES;
-                    set(fp, 0, caller_fp);
-                    set(fp, frame::RETURN_ADDRESS, interpreter.return_point(caller.result()) as usize);
-                }
-                set(fp, frame::METHOD, new.method.id().0 as usize);
-                set(fp, frame::INSTRUCTION, new.method.body().bytecode.as_ptr() as usize + new.bci as usize);
-                set(fp, frame::TOP, frame::slot(new.slots.len() as u32) as usize);
-                set(fp, frame::LOCK, Handle::address_of(new.lock));
-                new.slots.iter().zip(0..).for_each(|(word, index)| set(fp, frame::slot(index), word.bits(t)));
+        let mut image = t.frame_image.borrow_mut();
+        image.clear();
+        image.resize(bytes / 8, 0);
+        let mut set = |fp: usize, offset: i32, word| image[(fp.wrapping_add_signed(offset as isize) - sp) / 8] = word;
+        for (depth, new) in frames.iter().enumerate() {
+            if let Some(caller) = depth.checked_sub(1).map(|depth| &frames[depth]) {
+                let caller_fp = fp;
+                fp -= caller.method.header.frame_bytes as usize + LINK_BYTES;
+                set(fp, 0, caller_fp);
+                set(fp, frame::RETURN_ADDRESS, interpreter.return_point(caller.result()) as usize);
             }
-            t.state.resume.image.set(image.as_ptr() as usize);
-        });
+            set(fp, frame::METHOD, new.method.id().0 as usize);
+            set(fp, frame::INSTRUCTION, new.method.body().bytecode.as_ptr() as usize + new.bci as usize);
+            set(fp, frame::TOP, frame::slot(new.slots.len() as u32) as usize);
+            set(fp, frame::LOCK, Handle::address_of(new.lock));
+            new.slots.iter().zip(0..).for_each(|(word, index)| set(fp, frame::slot(index), word.bits(t)));
+        }
+        t.state.resume.image.set(image.as_ptr() as usize);
         t.state.resume.image_bytes.set(bytes);
         t.resume_at(interpreter.resume as usize, fp, (fp - sp) as u32);
     }
@@ -216,6 +215,12 @@ pub(crate) fn deoptimize(t: &Mutator, frame: &Frame) -> Throws<()> {
     } else if t.next_hash().is_multiple_of(8) {
         t.frames().for_each(|frame| divert(&frame, |_| true));
     }
+    leave(t, frame)
+}
+
+/// Goes on in the interpreter from a guard or a poll.
+pub(crate) fn leave(t: &Mutator, frame: &Frame) -> Throws<()> {
+    let stopped = Stopped::at(frame);
     stopped.resume(t, &stopped.rebuild(t)?);
     Ok(())
 }
@@ -298,6 +303,14 @@ fn divert(frame: &Frame, is_chosen: impl Fn(&Installed) -> bool) {
 
 pub(crate) fn divert_if_abandoned(frame: &Frame) {
     divert(frame, |installed| installed.is_abandoned.load(Relaxed));
+}
+
+impl Thread {
+    /// Deoptimizes the running frame if it may rely on an earlier check of a memory scope. Frames in calls check again.
+    pub fn forget_checked_scopes(&self, _: &World) {
+        let running = self.frames().nth(1).filter(|frame| frame.callee_exit == Some(ExitKind::Saving));
+        running.into_iter().for_each(|frame| divert(&frame, |installed| installed.checks_scopes));
+    }
 }
 
 static ABANDONMENTS: AtomicUsize = AtomicUsize::new(0);

@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
-use vela_jit::abi::ClassId;
+use vela_jit::abi::{ClassId, MethodId};
 use vela_jit::runtime::{Assumption, Feature};
 
 use super::{Optimized, deoptimize};
@@ -25,6 +25,7 @@ enum Subject {
     /// By its identity hash.
     CallSite(u32),
     Feature(Feature),
+    Native(MethodId),
 }
 
 type Dependents = FxHashMap<Subject, Vec<(Assumption, Optimized)>>;
@@ -75,6 +76,7 @@ fn check(t: &Mutator, assumption: Assumption) -> Option<Subject> {
                 .is_same(t, Root(target).get(t)?)
                 .then(|| Subject::CallSite(site.identity_hash(t)))
         }
+        Assumption::Bound(method) => Method::from_id(method).is_bound().then_some(Subject::Native(method)),
     }
 }
 
@@ -125,8 +127,13 @@ pub(crate) fn class_linked(t: &Mutator, class: &'static Class) {
     }
     invalidate(t, class.chain().map(|ancestor| Subject::Class(ancestor.id())), |assumption| match assumption {
         Assumption::SoleTarget { method, target, .. } => class.select(Method::from_id(method)).id() != target,
-        Assumption::CallSiteTarget { .. } | Assumption::Absent(_) => false,
+        _ => false,
     });
+}
+
+/// Follows `UnregisterNatives`.
+pub(crate) fn native_unbound(t: &Mutator, method: &Method) {
+    invalidate(t, [Subject::Native(method.id())].into_iter(), |_| true);
 }
 
 /// Gives a `CallSite` a new target.

@@ -12,7 +12,6 @@ mod reclaim;
 mod settings;
 mod view;
 
-use std::cell::RefCell;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32};
 
@@ -21,17 +20,18 @@ use vela_jit::abi::frame;
 use vela_jit::compiled::{NULL_PAGE_BYTES, Site, Source, Tables};
 use vela_jit::runtime::{Reason, Trap};
 
-pub(crate) use self::deoptimize::{abandonments, deoptimize, divert_if_abandoned, diverted_return, unwind};
+pub(crate) use self::deoptimize::{abandonments, deoptimize, divert_if_abandoned, diverted_return, leave, unwind};
 pub use self::dependencies::set_call_site_target;
-pub(crate) use self::dependencies::{class_linked, has, introduce};
+pub(crate) use self::dependencies::{class_linked, has, introduce, native_unbound};
 pub(crate) use self::queue::request;
 pub(crate) use self::reclaim::{forget_frames, free_retired, report_roots, retire_stale};
 pub use self::settings::Settings;
 use crate::exec::code::{self, Blob, Owner};
+use crate::exec::contents::Contents;
 use crate::exec::frame::{Activation, Frame};
 use crate::exec::tiering;
 use crate::options::Tier;
-use crate::{Method, Mutator};
+use crate::{Method, Mutator, Root};
 
 /// Once so many of a method's branches have gone a new way, its profile is not trusted for the others.
 const MOST_UNREACHED: usize = 6;
@@ -86,6 +86,8 @@ pub struct Installed {
     is_abandoned: AtomicBool,
     /// How many exceptions have had to deoptimize its frames.
     exceptions: AtomicU32,
+    /// Whether it may check a memory scope once for many accesses.
+    checks_scopes: bool,
 }
 
 impl Installed {
@@ -97,6 +99,30 @@ impl Installed {
     pub(crate) fn activations(&self, offset: usize) -> impl Iterator<Item = Activation> {
         let scopes = self.site(offset).scopes.of(&self.tables.scopes);
         scopes.iter().map(|scope| Activation { method: Method::from_id(scope.method), bci: scope.bci.into() })
+    }
+
+    /// The same with their values.
+    pub(crate) fn contents<'t>(&self, t: &'t Mutator, frame: &Frame, offset: usize) -> Vec<Contents<'t>> {
+        let word = |source| match source {
+            Source::Small(bits) => bits as usize,
+            Source::Constant(index) => self.tables.constants[index as usize] as usize,
+            Source::Root(root) => vela_gc::Object::address_of(Root(root).object(t)),
+            Source::Removed(_) => 0,
+            // SAFETY: the word is in a frame that stands still.
+            source => unsafe { word_of(frame, source).read() },
+        };
+        let scopes = self.site(offset).scopes.of(&self.tables.scopes).iter().zip(self.activations(offset));
+        let contents = scopes.map(|(scope, activation)| {
+            let (mut slots, mut lock) = (vec![None; usize::from(scope.locals) + usize::from(scope.stack)], None);
+            for slot in scope.slots.of(&self.tables.slots) {
+                match slots.get_mut(slot.index as usize) {
+                    Some(place) => *place = slot.ty.kind().map(|kind| (kind, word(slot.source))),
+                    None => lock = lock.or(scope.synchronized.then(|| word(slot.source))),
+                }
+            }
+            Contents::new(t, activation, true, &slots, lock.unwrap_or(0))
+        });
+        contents.collect()
     }
 
     pub(crate) fn for_each_reference(&self, frame: &Frame, offset: usize, visit: impl FnMut(*mut usize)) {
@@ -166,20 +192,14 @@ pub(crate) fn null_exit(pc: usize, address: usize) -> Option<usize> {
     Some(blob.start + installed.tables.null_exit((pc - blob.start) as u32)? as usize)
 }
 
-thread_local! {
-    /// The words of a frame on their way to another tier. Generated code takes them before anything else runs.
-    static TRANSFER: RefCell<Vec<usize>> = const { RefCell::new(Vec::new()) };
-}
-
 /// Moves a baseline frame at a loop head into optimized code, if there is some.
 pub(crate) fn enter_loop(t: &Mutator, frame: &Frame, bci: u32) {
     let method = frame.method();
     let Some(code) = method.body().optimizer.code_at(Some(bci)) else { return };
     let slots = method.header.max_locals + method.flow().state_at(bci).stack.len() as u32;
-    TRANSFER.with_borrow_mut(|words| {
-        words.clear();
-        words.extend((0..slots).map(frame::slot).chain([frame::LOCK]).map(|offset| frame.word(offset)));
-        t.state.resume.value.set(words.as_ptr() as u64);
-    });
+    let mut words = t.frame_image.borrow_mut();
+    words.clear();
+    words.extend((0..slots).map(frame::slot).chain([frame::LOCK]).map(|offset| frame.word(offset)));
+    t.state.resume.value.set(words.as_ptr() as u64);
     t.resume_at(code.blob.start, frame.fp, code.installed.tables.frame_bytes);
 }

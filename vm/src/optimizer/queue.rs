@@ -186,6 +186,7 @@ fn install(t: &Mutator, view: View, method: &'static Method, loop_head: Option<u
             ties: view.ties(|root| roots.contains(&root)),
             is_abandoned: AtomicBool::new(false),
             exceptions: AtomicU32::new(0),
+            checks_scopes: view.has_met_scoped_access(),
         }));
         let blob = code::install(&code, owner);
         method.body().optimizer.is_refused.store(blob.is_none(), Relaxed);

@@ -4,6 +4,7 @@
 
 use std::cell::RefCell;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use rustc_hash::FxHashMap;
@@ -16,13 +17,15 @@ use vela_jit::runtime::{
     Assumed, Assumption, CallDispatch, CallInfo, ClassInfo, ClassUse, Constant, Feature, FieldInfo, Injected, Inlining,
     KnownClass, Leaf, Linker, MethodInfo, Reason, Runtime, Trap, TypeProfile,
 };
+use vela_jit::stubs::NativeCall;
 
 use super::reclaim::Ties;
 use super::{dependencies, leaves};
 use crate::class::{Annotations, Role};
+use crate::exec::{foreign, native};
 use crate::link::{invoke, is_ready, member_name};
 use crate::memory::arena::Pin;
-use crate::{Class, Field, Handle, Method, Mutator, Root, Thread, library, vm};
+use crate::{Class, Field, Handle, Loader, Method, Mutator, Root, Thread, library, vm};
 
 /// The boot packages whose final fields nothing changes behind the compiler's back.
 const TRUSTED_PACKAGES: [&[u8]; 6] = [
@@ -120,6 +123,11 @@ impl View {
         Ties::new(roots, self.pins.borrow().iter().map(Pin::arena).collect())
     }
 
+    /// Whether the code may access memory that another thread can close.
+    pub fn has_met_scoped_access(&self) -> bool {
+        self.methods.borrow().keys().any(|&id| Method::from_id(id).annotations().has(Annotations::SCOPED))
+    }
+
     /// Keeps a class loaded while the compilation lasts. The thread is managed, or something else keeps it for now.
     pub fn meet(&self, class: &Class) {
         let mut pins = self.pins.borrow_mut();
@@ -166,6 +174,7 @@ impl View {
             Some(Role::Linker(invoke::Linker::Special)) => Some(Linker::Special),
             Some(Role::Linker(invoke::Linker::Virtual)) => Some(Linker::Virtual),
             Some(Role::Linker(invoke::Linker::Interface)) => Some(Linker::Interface),
+            Some(Role::Linker(invoke::Linker::Native)) => Some(Linker::Native),
             _ => None,
         };
         let is_lambda_form = annotations.has(Annotations::LAMBDA_FORM);
@@ -231,6 +240,10 @@ impl Runtime for View {
         Method::from_id(method).to_string()
     }
 
+    fn is_call_plumbing(&self, method: MethodId) -> bool {
+        Method::from_id(method).is_call_plumbing()
+    }
+
     fn declared_class(&self, id: MethodId, argument: Option<usize>) -> Option<ClassId> {
         let mut declared = self.declared.borrow_mut();
         let classes = declared.entry(id).or_insert_with(|| {
@@ -278,6 +291,18 @@ impl Runtime for View {
             KnownClass::ObjectArray => library.object.known_array_class().expect("booting makes an Object[]").id(),
             KnownClass::PrimitiveArray(of) => library.primitive_array(of).id(),
         }
+    }
+
+    fn thrown_by(&self, call: RuntimeCall) -> Option<ClassId> {
+        let name: &[u8] = match call {
+            RuntimeCall::ThrowNullPointer => b"java/lang/NullPointerException",
+            RuntimeCall::ThrowDivisionByZero => b"java/lang/ArithmeticException",
+            RuntimeCall::ThrowArrayIndex => b"java/lang/ArrayIndexOutOfBoundsException",
+            RuntimeCall::ThrowClassCast => b"java/lang/ClassCastException",
+            RuntimeCall::ThrowArrayStore => b"java/lang/ArrayStoreException",
+            _ => return None,
+        };
+        Loader::boot().loaded(name).map(Class::id)
     }
 
     fn is_subtype(&self, class: ClassId, of: ClassId) -> bool {
@@ -416,6 +441,15 @@ impl Runtime for View {
         } else {
             direct(method.id())
         })
+    }
+
+    fn foreign_call(&self, entry_point: RootId) -> Option<Arc<NativeCall>> {
+        self.with(entry_point, |t, entry_point| foreign::downcall(t, entry_point?))
+    }
+
+    fn jni_call(&self, id: MethodId) -> Option<Assumed<Arc<NativeCall>>> {
+        let method = Some(Method::from_id(id)).filter(|method| method.may_call_in_line())?;
+        Some(Assumed::new(native::call_of(method).into(), Assumption::Bound(id)))
     }
 
     fn branch_profile(&self, method: MethodId, bci: u32) -> Option<[u32; 2]> {

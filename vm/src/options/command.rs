@@ -49,7 +49,7 @@ pub struct Command {
     pub show_settings: Option<String>,
     pub(super) expects_jar: bool,
     pub(super) expects_source: bool,
-    pub(super) ignores_unknown: bool,
+    pub ignores_unknown: bool,
     pub(super) heap_percentage: Option<f64>,
     /// `-XX` options that nothing matched, which a later option may still excuse.
     unknown: Vec<String>,

@@ -17,6 +17,7 @@ use vela_jit::stubs::Stubs;
 use super::{Mutator, Thread, monitor};
 use crate::class::Role;
 use crate::exec::code::{self, Blob, Owner};
+use crate::exec::contents::Contents;
 use crate::exec::frame::{Activation, Frame, FrameKind};
 use crate::{Handle, Method, Symbol, Throws, library, optimizer, throw, vm};
 
@@ -163,7 +164,7 @@ impl<'t> Freezer<'t> {
             optimized: optimized.len(),
             abandonments,
         };
-        let mut words = t.frozen_words.borrow_mut();
+        let mut words = t.frame_image.borrow_mut();
         words.clear();
         words.extend(header.words());
         // SAFETY: those are this thread's frames, from the exit frame up to the entry frame.
@@ -376,7 +377,7 @@ impl Mutator {
             return Ok(());
         }
 
-        let mut image = self.frozen_words.borrow_mut();
+        let mut image = self.frame_image.borrow_mut();
         let is_stale = header.abandonments != optimizer::abandonments();
         chunk.with_frames(
             self,
@@ -412,10 +413,30 @@ impl Mutator {
         Ok(())
     }
 
+    fn frozen_chunk(&self, continuation: Handle) -> Throws<Option<Chunk<'_>>> {
+        let size = library::continuations(self)?.chunk.size;
+        Ok(Chunk::of(self, continuation)?.filter(|chunk| chunk.object.get::<i32>(self, size) != 0))
+    }
+
+    /// The methods of a frozen continuation with their values, and the object whose monitor it waits for or on.
+    pub fn frozen_contents(&self, continuation: Handle) -> Throws<(Vec<Contents<'_>>, Option<Handle<'_>>)> {
+        let Some(chunk) = self.frozen_chunk(continuation)? else { return Ok((Vec::new(), None)) };
+        let (header, mut all) = (Header::read(self, chunk.words), Vec::new());
+        let mut references = (0..).map(|index| chunk.references.element(self, index));
+        let mut visit = |frame: Frame| {
+            // SAFETY: the slot is in the copy, and they come in the order in which they were frozen.
+            frame.for_each_reference(|slot| unsafe { slot.write(Handle::address_of(references.next().flatten())) });
+            frame.collect_contents(self, &mut all);
+        };
+        chunk.with_frames(self, header, &mut Vec::new(), Some(&mut visit));
+        let held: Vec<_> = references.by_ref().take(header.locks).flatten().collect();
+        Ok((Contents::settle(self, all, &held), references.next().flatten()))
+    }
+
     /// The methods of a continuation that is frozen, innermost first.
     pub fn frozen_activations(&self, continuation: Handle) -> Throws<Vec<Activation>> {
-        let (size, mut all) = (library::continuations(self)?.chunk.size, Vec::new());
-        if let Some(chunk) = Chunk::of(self, continuation)?.filter(|chunk| chunk.object.get::<i32>(self, size) != 0) {
+        let mut all = Vec::new();
+        if let Some(chunk) = self.frozen_chunk(continuation)? {
             let mut visit = |frame: Frame| frame.collect_activations(&mut all);
             chunk.with_frames(self, Header::read(self, chunk.words), &mut Vec::new(), Some(&mut visit));
         }

@@ -86,6 +86,7 @@ impl Thread {
 
     fn disown(&self) {
         let state = &self.state;
+        self.forget_requests();
         self.counters.end(&state.tlab);
         for root in [&state.current_thread, &state.carrier_thread, &state.scoped_value_cache, &state.exception] {
             root.set(0);
@@ -97,9 +98,13 @@ impl Thread {
     fn run(&'static self) {
         self.bind();
         self.enter(|t| {
-            // An exception stays pending for `detach` to report.
-            let _ =
-                t.scope(|t| t.call_virtual(t.java_object(t).expect("a started thread"), "run", "()V", &[]).map(drop));
+            t.scope(|t| {
+                let object = t.java_object(t).expect("a started thread");
+                if library().thread.stillborn.is_none_or(|stillborn| object.get::<u8>(t, stillborn) == 0) {
+                    // An exception stays pending for `detach` to report.
+                    _ = t.call_virtual(object, "run", "()V", &[]);
+                }
+            })
         });
         self.detach();
     }

@@ -9,6 +9,7 @@ pub mod counters;
 pub mod java;
 pub mod monitor;
 pub mod park;
+mod request;
 pub mod safepoint;
 pub(crate) mod vector_length;
 
@@ -37,6 +38,8 @@ const UNCHECKED_HANDLE_BYTES: usize = 1 << 20;
 #[repr(C)]
 pub struct Thread {
     pub state: ThreadState,
+    /// [`safepoint::STOP`] where `membarrier` is refused, so that becoming managed takes the path with a fence.
+    needs_fence: u32,
     id: Cell<u64>,
     /// What `state.stack_limit` is when no safepoint is due.
     stack_limit: AtomicUsize,
@@ -45,6 +48,8 @@ pub struct Thread {
     locks: RefCell<Vec<usize>>,
     /// The object that the thread is waiting for or on, or 0. A root.
     blocked_on: Cell<usize>,
+    /// What `Thread.stop` has sent, or 0. A root.
+    sent_exception: Cell<usize>,
     pub parker: Parker,
     pub counters: counters::Counters,
     is_daemon: Cell<bool>,
@@ -55,8 +60,8 @@ pub struct Thread {
     mounts: RefCell<Vec<continuation::Mount>>,
     /// How the intercepted method that is about to be entered again froze.
     thawed: Cell<Option<continuation::Stop>>,
-    /// A continuation's frames on their way to or from the heap.
-    frozen_words: RefCell<Vec<usize>>,
+    /// Frames on their way to another tier, or to or from the heap. Generated code takes them before anything else runs.
+    pub(crate) frame_image: RefCell<Vec<usize>>,
     /// Where `PushLocalFrame` left the handles.
     pub local_frames: RefCell<Vec<usize>>,
     /// The objects whose addresses native code has. Roots.
@@ -114,11 +119,13 @@ impl Thread {
         state.jni_functions.set(vm().natives.jni_functions);
         Ok(Box::leak(Box::new(Thread {
             state,
+            needs_fence: if safepoint::is_fenced() { safepoint::STOP } else { 0 },
             id: Cell::new(0),
             stack_limit: AtomicUsize::new(0),
             handles,
             locks: RefCell::new(vec![0; 16]),
             blocked_on: Cell::new(0),
+            sent_exception: Cell::new(0),
             parker: Parker::default(),
             counters: Default::default(),
             is_daemon: Cell::new(true),
@@ -126,7 +133,7 @@ impl Thread {
             temporary_site,
             mounts: RefCell::default(),
             thawed: Cell::new(None),
-            frozen_words: RefCell::default(),
+            frame_image: RefCell::default(),
             local_frames: RefCell::default(),
             pinned: RefCell::default(),
         })))
@@ -147,6 +154,8 @@ impl Thread {
     fn bind(&'static self) {
         vector_length::adopt();
         self.counters.bind();
+        // SAFETY: it has no preconditions.
+        self.state.errno.set(unsafe { libc::__errno_location() } as usize);
         safepoint::set_stack_limit(self, lowest_stack_address() + RESERVED_STACK);
         CURRENT.set(Some(self));
     }
@@ -225,6 +234,7 @@ impl Thread {
             &state.carrier_thread,
             &state.scoped_value_cache,
             &self.blocked_on,
+            &self.sent_exception,
         ];
         let handles = (self.handles.as_ptr() as usize..state.handles_top.get()).step_by(8);
         let slots = cells.into_iter().map(Cell::as_ptr).chain(handles.map(|slot| slot as *mut usize));
@@ -270,6 +280,21 @@ impl Mutator {
         if let Some(index) = pinned.iter().rposition(|&address| address == object.address()) {
             pinned.swap_remove(index);
         }
+    }
+
+    /// Pins the object if there is room to note that.
+    #[inline(always)]
+    pub fn try_pin(&self, object: Object) -> Option<()> {
+        // SAFETY: no borrow outlasts a call of this thread's.
+        let pinned = unsafe { &mut *self.pinned.as_ptr() };
+        (pinned.len() != pinned.capacity()).then(|| pinned.push(object.address()))
+    }
+
+    /// Unpins the object if it was the last to be pinned.
+    #[inline(always)]
+    pub fn try_unpin(&self, object: Object) -> Option<()> {
+        // SAFETY: as above.
+        unsafe { &mut *self.pinned.as_ptr() }.pop_if(|last| *last == object.address()).map(drop)
     }
 
     /// Whether `slot` is among this thread's local references.

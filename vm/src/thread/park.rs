@@ -14,6 +14,8 @@ pub const PERMIT: u8 = 1;
 pub const INTERRUPT: u8 = 2;
 /// The monitor that the thread wants has been released.
 pub(super) const MONITOR: u8 = 4;
+/// The thread is no longer suspended.
+pub(super) const RESUME: u8 = 8;
 
 #[derive(Default)]
 pub struct Parker {

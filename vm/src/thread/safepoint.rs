@@ -12,6 +12,9 @@ use vela_jit::abi::status;
 
 use super::{Mutator, Thread};
 
+/// The bit of the poll word that asks for a safepoint. The others are [requests](super::request).
+pub(super) const STOP: u32 = 1;
+
 const EXPEDITED: i32 = 1 << 3;
 const REGISTER_EXPEDITED: i32 = 1 << 4;
 const EXPEDITED_SYNC_CORE: i32 = 1 << 5;
@@ -61,7 +64,7 @@ pub(super) fn unregister(thread: &Thread) {
 pub(super) fn set_stack_limit(thread: &Thread, limit: usize) {
     let _no_safepoint = THREADS.lock();
     thread.stack_limit.store(limit, Relaxed);
-    thread.state.stack_limit.store(limit, Relaxed);
+    thread.withdraw(0);
 }
 
 /// The proof that every other thread is safe, and stays so.
@@ -74,6 +77,10 @@ impl World<'_> {
 }
 
 impl Thread {
+    pub(crate) fn is_managed(&self) -> bool {
+        self.state.status.load(Relaxed) == status::MANAGED
+    }
+
     /// Release pairs with the stopper's acquire, so that it sees this thread's frames and stores.
     #[inline]
     pub(super) fn become_safe(&self) {
@@ -91,19 +98,28 @@ impl Thread {
     #[inline]
     fn try_become_managed(&self) -> bool {
         self.state.status.store(status::MANAGED, Relaxed);
-        if is_fenced() {
-            fence(SeqCst)
-        } else {
-            compiler_fence(SeqCst)
-        }
-        self.state.poll.load(Acquire) == 0
+        compiler_fence(SeqCst);
+        (self.state.poll.load(Acquire) | self.needs_fence) & STOP == 0
+    }
+
+    /// Runs `work` managed, as [`Thread::enter`] does, unless that would take more than a few instructions.
+    #[inline(always)]
+    pub fn try_enter<'s, R>(&'s self, work: impl FnOnce(&'s Mutator) -> Option<R>) -> Option<R> {
+        // SAFETY: the thread is the current one, and is then managed.
+        let result = if self.try_become_managed() { work(unsafe { self.assume_managed() }) } else { None };
+        self.become_safe();
+        result
     }
 
     #[cold]
     fn wait_for_resumption(&self) {
-        while !self.try_become_managed() {
+        let is_stopped = || self.state.poll.load(Acquire) & STOP != 0;
+        fence(SeqCst);
+        while is_stopped() {
             self.become_safe();
-            RESUMED.1.wait_while(&mut RESUMED.0.lock(), |()| self.state.poll.load(Relaxed) != 0);
+            RESUMED.1.wait_while(&mut RESUMED.0.lock(), |()| is_stopped());
+            self.state.status.store(status::MANAGED, Relaxed);
+            fence(SeqCst);
         }
     }
 }
@@ -120,8 +136,7 @@ impl Mutator {
         let threads = self.blocking(|| THREADS.lock());
         let others = || threads.iter().filter(|&&thread| !std::ptr::eq(thread, &**self));
         for thread in others() {
-            thread.state.poll.store(1, Relaxed);
-            thread.state.stack_limit.store(usize::MAX, Relaxed);
+            thread.request(STOP);
         }
         fence(SeqCst);
         assert!(is_fenced() || membarrier(EXPEDITED), "membarrier fails after it was registered");
@@ -138,10 +153,7 @@ impl Mutator {
         }
         let result = work(&World(&threads));
         let guard = RESUMED.0.lock();
-        for thread in others() {
-            thread.state.stack_limit.store(thread.stack_limit.load(Relaxed), Relaxed);
-            thread.state.poll.store(0, Release);
-        }
+        others().for_each(|thread| thread.withdraw(STOP));
         drop(guard);
         RESUMED.1.notify_all();
         // A thread that stops the world again and again must not starve those that wait to attach.

@@ -1,12 +1,12 @@
 //! Choosing the vector instructions, and keeping every thread at one SVE vector length.
 //!
 //! The length belongs to each thread, and new threads inherit it. Compiled code assumes one length for good, so it is
-//! pinned before any thread starts, set on threads that attach, and checked on each return from native code.
+//! pinned before any thread starts, set on threads that attach, and checked wherever native code returns or calls into Java.
 
 use vela_jit::target::{Cpu, Target, VectorSet};
 
 use crate::boot::StartError;
-use crate::{Method, Options, vm};
+use crate::{Method, Mutator, Options, vm};
 
 const PR_SVE_SET_VL: i32 = 50;
 const PR_SVE_GET_VL: i32 = 51;
@@ -70,9 +70,16 @@ pub(super) fn adopt() {
     }
 }
 
-pub(crate) fn changed(method: &Method, bytes: u32) -> ! {
+pub(crate) fn changed(t: &Mutator, bytes: u32) -> ! {
+    let place = match t.native_frames().next().map(|frame| frame.method()) {
+        Some(method) if method.role().is_none() => format!("native method {method:?}"),
+        Some(_) => {
+            let is_users = |method: &&Method| !method.is_hidden() && !method.holder().loader.is_boot();
+            let caller = t.activations().into_iter().map(|activation| activation.method).find(is_users);
+            format!("a foreign function{}", caller.map_or_else(String::new, |caller| format!(" that {caller} called")))
+        }
+        None => "a thread of native code".into(),
+    };
     let pinned = vm().target.vector_bytes;
-    crate::fatal(format_args!(
-        "the SVE vector length changed from {pinned} to {bytes} bytes in native method {method:?}"
-    ))
+    crate::fatal(format_args!("the SVE vector length changed from {pinned} to {bytes} bytes in {place}"))
 }

@@ -4,9 +4,33 @@ use std::fmt::Write as _;
 use std::io::Write as _;
 use std::sync::atomic::Ordering::Relaxed;
 
+use vela_vm::exec::contents::Contents;
 use vela_vm::exec::frame::Activation;
 use vela_vm::thread::java::{Status, platform_fields};
 use vela_vm::{Handle, Mutator, Thread, library};
+
+/// A monitor, with the index of the frame that entered it, or -1 if native code did.
+pub type Held<'t> = (Handle<'t>, i32);
+
+/// The frames that are not hidden, and the monitors that they have entered, newest first. `awaited` has been released.
+pub fn stack_and_monitors<'t>(
+    t: &Mutator,
+    frames: Vec<Contents<'t>>,
+    awaited: Option<Handle>,
+) -> (Vec<Activation>, Vec<Held<'t>>) {
+    let (mut stack, mut monitors) = (Vec::new(), Vec::new());
+    for frame in frames {
+        let kept = frame.monitors.iter().rev().filter(|own| !awaited.is_some_and(|awaited| awaited.is_same(t, **own)));
+        monitors.extend(kept.map(|&monitor| (monitor, stack.len() as i32)));
+        stack.extend(Some(frame.activation).filter(|activation| !activation.method.is_hidden()));
+    }
+    (stack, monitors)
+}
+
+/// The thread that holds a `java.util.concurrent` synchronizer.
+pub fn exclusive_owner<'t>(t: &'t Mutator, blocker: Handle) -> Option<Handle<'t>> {
+    blocker.reference(t, blocker.class(t).field_named("exclusiveOwnerThread")?.offset)
+}
 
 /// One thread at a safepoint.
 pub struct Snapshot<'t> {
@@ -15,7 +39,7 @@ pub struct Snapshot<'t> {
     pub blocks: u64,
     pub waits: u64,
     pub stack: Vec<Activation>,
-    pub monitors: Vec<Handle<'t>>,
+    pub monitors: Vec<Held<'t>>,
     /// The monitor or `java.util.concurrent` synchronizer that the thread waits for or on.
     pub awaited: Option<Handle<'t>>,
     /// The index of the thread that holds it.
@@ -29,20 +53,15 @@ impl<'t> Snapshot<'t> {
         let is_parked = status == Status::Parked as i32 || status == Status::ParkedTimed as i32;
         let awaited =
             if is_parked { object.reference(t, library().thread.park_blocker) } else { thread.awaited_monitor(t) };
-        let mut monitors = thread.held_monitors(t);
-        monitors.retain(|&monitor| is_parked || !awaited.is_some_and(|awaited| awaited.is_same(t, monitor)));
-        monitors.reverse();
+        let released = awaited.filter(|_| !is_parked);
+        let (stack, mut monitors) = stack_and_monitors(t, thread.contents(t, true), released);
+        for held in thread.held_monitors(t) {
+            if !monitors.iter().map(|own| own.0).chain(released).any(|known| known.is_same(t, held)) {
+                monitors.push((held, -1));
+            }
+        }
         let [blocks, waits] = [&thread.counters.blocks, &thread.counters.waits].map(|count| count.load(Relaxed));
-        Some(Snapshot {
-            object,
-            status,
-            blocks,
-            waits,
-            stack: t.keep_all_loaded(thread.carrier_activations()),
-            monitors,
-            awaited,
-            owner: None,
-        })
+        Some(Snapshot { object, status, blocks, waits, stack, monitors, awaited, owner: None })
     }
 
     pub fn is_parked(&self) -> bool {
@@ -56,11 +75,10 @@ pub fn snapshots(t: &Mutator) -> Vec<Snapshot<'_>> {
         for index in 0..all.len() {
             let Some(awaited) = all[index].awaited else { continue };
             all[index].owner = if all[index].is_parked() {
-                let field = awaited.class(t).field_named("exclusiveOwnerThread");
-                let owner = field.and_then(|field| awaited.reference(t, field.offset));
+                let owner = exclusive_owner(t, awaited);
                 all.iter().position(|other| owner.is_some_and(|owner| owner.is_same(t, other.object)))
             } else {
-                all.iter().position(|other| other.monitors.iter().any(|monitor| monitor.is_same(t, awaited)))
+                all.iter().position(|other| other.monitors.iter().any(|(monitor, _)| monitor.is_same(t, awaited)))
             };
         }
         all
@@ -96,16 +114,23 @@ pub fn print(t: &Mutator) {
     let lock = |object: Handle| format!("<{:#x}> (a {})", object.identity_hash(t), object.class(t));
     for thread in &all {
         _ = writeln!(text, "\n\"{}\"\n   java.lang.Thread.State: {}", name(thread), state_name(thread.status));
-        for &Activation { method, bci } in thread.stack.iter().filter(|activation| !activation.method.is_hidden()) {
+        let locks = |text: &mut String, depth| {
+            let held = thread.monitors.iter().filter(|held| held.1 == depth);
+            held.for_each(|&(monitor, _)| _ = writeln!(text, "\t- locked {}", lock(monitor)))
+        };
+        for (&Activation { method, bci }, depth) in thread.stack.iter().zip(0..) {
             let place = match (method.holder().source_file(), method.line(bci)) {
                 _ if method.is_native() => "Native Method".into(),
                 (Some(file), Some(line)) => format!("{file}:{line}"),
                 _ => "Unknown Source".into(),
             };
             _ = writeln!(text, "\tat {}.{}({place})", method.holder(), method.name());
+            if let Some(awaited) = thread.awaited.filter(|_| depth == 0) {
+                _ = writeln!(text, "\t- waiting for {}", lock(awaited));
+            }
+            locks(&mut text, depth);
         }
-        thread.awaited.into_iter().for_each(|awaited| _ = writeln!(text, "\t- waiting for {}", lock(awaited)));
-        thread.monitors.iter().for_each(|&monitor| _ = writeln!(text, "\t- locked {}", lock(monitor)));
+        locks(&mut text, -1);
     }
     let cycle = deadlocked(&all, false);
     if !cycle.is_empty() {

@@ -3,6 +3,7 @@
 pub mod dump;
 mod flags;
 mod memory;
+mod snapshot;
 mod threads;
 
 use std::sync::OnceLock;

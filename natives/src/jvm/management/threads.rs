@@ -1,6 +1,6 @@
 //! `ThreadMXBean`. A thread is named by its Java id, where 0 is the current one.
 //!
-//! A `ThreadInfo` lists held monitors without their frames, and of held synchronizers those that someone waits for.
+//! A `ThreadInfo` lists, of held synchronizers, only those that someone waits for.
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -75,9 +75,9 @@ fn thread_info<'t>(t: &'t Mutator, all: &[Snapshot], index: usize, detail: Detai
     const CONSTRUCTOR: &str = "(Ljava/lang/Thread;ILjava/lang/Object;Ljava/lang/Thread;JJJJ[Ljava/lang/StackTraceElement;\
                                [Ljava/lang/Object;[I[Ljava/lang/Object;)V";
     let thread = &all[index];
-    let visible = thread.stack.iter().filter(|activation| !activation.method.is_hidden());
-    let stack: Vec<_> = visible.take(detail.depth as u32 as usize).copied().collect();
-    let monitors: Vec<_> = thread.monitors.iter().filter(|_| detail.monitors).map(|&monitor| Some(monitor)).collect();
+    let stack: Vec<_> = thread.stack.iter().take(detail.depth as u32 as usize).copied().collect();
+    let shown = thread.monitors.iter().filter(|&&(_, depth)| detail.monitors && depth < stack.len() as i32);
+    let (monitors, depths): (Vec<_>, Vec<_>) = shown.map(|&(monitor, depth)| (Some(monitor), depth)).unzip();
     let waiters = all.iter().filter(|other| detail.synchronizers && other.is_parked() && other.owner == Some(index));
     let mut synchronizers: Vec<_> = waiters.map(|waiter| waiter.awaited).collect();
     synchronizers.sort_by_key(|lock| lock.map(|lock| lock.object(t).address()));
@@ -93,7 +93,7 @@ fn thread_info<'t>(t: &'t Mutator, all: &[Snapshot], index: usize, detail: Detai
         Value::Long(-1),
         backtrace::elements(t, &stack)?.into(),
         array_of(t, library().object, &monitors)?.into(),
-        t.new_primitive_array(BasicType::Int, &vec![-1; monitors.len()])?.into(),
+        t.new_primitive_array(BasicType::Int, &depths)?.into(),
         array_of(t, library().object, &synchronizers)?.into(),
     ];
     t.construct(t.boot_class("java/lang/management/ThreadInfo")?, CONSTRUCTOR, &arguments)
