@@ -19,6 +19,12 @@ fn is_binary_name(name: &[u8]) -> bool {
     name.split(|&byte| byte == b'/').all(is_unqualified_name)
 }
 
+/// Names were Java identifiers before Java 5. What lies outside ASCII is let through.
+fn is_old_name(name: &[u8]) -> bool {
+    let is_legal = |byte: &u8| byte.is_ascii_alphanumeric() || b"_$/".contains(byte) || !byte.is_ascii();
+    name.starts_with(b"[") || name.starts_with(b"<") || name.iter().all(is_legal) && !name[0].is_ascii_digit()
+}
+
 fn is_field_descriptor(descriptor: &[u8]) -> bool {
     let dimensions = descriptor.iter().take_while(|&&byte| byte == b'[').count();
     field_length(descriptor) == Some(descriptor.len())
@@ -77,8 +83,22 @@ impl<'a> ClassFile<'a> {
                 }
             }
         }
+        if self.major < 49 {
+            self.check_old_names()?;
+        }
         self.check_attributes(self.attributes, Place::Class)?;
         self.check_bootstraps()
+    }
+
+    /// The names have passed the later rules, so none is empty.
+    fn check_old_names(&self) -> Parsed<()> {
+        let named = (1..self.pool.count()).filter_map(|index| match self.pool.get(index) {
+            Constant::Class(name) => Some(self.pool.utf8(name)),
+            Constant::Field { .. } | Constant::Method { .. } => Some(self.pool.name_and_type(index).0),
+            _ => None,
+        });
+        let declared = self.fields.iter().chain(&self.methods).map(|member| self.pool.utf8(member.name));
+        named.chain(declared).try_for_each(|name| require(is_old_name, "name", name))
     }
 
     fn expect(&self, index: u16, tags: &[u8]) -> Parsed<()> {

@@ -29,6 +29,7 @@ impl Usage {
 /// One collection.
 #[derive(Clone, Copy, Debug)]
 pub struct Record {
+    pub cause: crate::Cause,
     pub start: Instant,
     pub time: Duration,
     pub before: Usage,

@@ -33,6 +33,22 @@ public class Management {
         System.out.println(threads.findMonitorDeadlockedThreads());
     }
 
+    static void notifications() throws Exception {
+        var heard = new java.util.concurrent.LinkedBlockingQueue<String>();
+        javax.management.NotificationListener listener = (notification, unused) -> heard.add(notification.getType());
+        var emitters = new java.util.ArrayList<Object>(ManagementFactory.getGarbageCollectorMXBeans());
+        emitters.add(ManagementFactory.getMemoryMXBean());
+        emitters.forEach(bean -> ((javax.management.NotificationEmitter) bean).addNotificationListener(listener, null, null));
+        for (MemoryPoolMXBean pool : ManagementFactory.getMemoryPoolMXBeans()) {
+            if (pool.getType() != MemoryType.HEAP || !pool.isUsageThresholdSupported()) continue;
+            pool.setUsageThreshold(1);
+            pool.setCollectionUsageThreshold(1);
+        }
+        var types = new java.util.TreeSet<String>();
+        for (System.gc(); types.size() < 3; System.gc()) types.add(heard.take());
+        System.out.println(types);
+    }
+
     public static void main(String[] args) throws Exception {
         var threads = (com.sun.management.ThreadMXBean) ManagementFactory.getThreadMXBean();
         deadlock(threads);
@@ -50,5 +66,6 @@ public class Management {
         var diagnostics = ManagementFactory.getPlatformMXBean(com.sun.management.HotSpotDiagnosticMXBean.class);
         System.out.println(diagnostics.getVMOption("ObjectAlignmentInBytes").getValue());
         System.out.println(ManagementFactory.getPlatformMBeanServer().getAttribute(new javax.management.ObjectName("java.lang:type=Memory"), "Verbose"));
+        notifications();
     }
 }

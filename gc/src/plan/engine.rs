@@ -256,7 +256,7 @@ impl Engine {
         self.soft_clock.store(now, Relaxed);
         host.set_soft_clock(now);
 
-        let record = Record { start, before, after: Usage::of(&heap.space), time: start.elapsed() };
+        let record = Record { cause: pause.cause, start, before, after: Usage::of(&heap.space), time: start.elapsed() };
         let mut statistics = heap.statistics.lock();
         statistics.peak = statistics.peak.max(before);
         match pause.kind {
@@ -306,7 +306,7 @@ impl Engine {
     /// Accounts for a concurrent cycle that has ended.
     pub(super) fn record_cycle(&self, heap: &Heap, name: &str, cycle: &Cycle) {
         let Cycle { number, cause, start, before } = *cycle;
-        let record = Record { start, before, after: Usage::of(&heap.space), time: start.elapsed() };
+        let record = Record { cause, start, before, after: Usage::of(&heap.space), time: start.elapsed() };
         heap.statistics.lock().cycles.add(record);
         self.log(heap, number, name, Some(cause), record);
     }

@@ -148,7 +148,7 @@ impl Z {
         let mut rounds =
             (0..MOST_STALLS).take_while(|&round| round == 0 || room() >= regions_wanted(cause).max(space.limit / 64));
         let succeeded = rounds.any(|_| control.wait(control.request(cause), world, || attempt(false)));
-        let record = Record { start, before, after: Usage::of(space), time: start.elapsed() };
+        let record = Record { cause, start, before, after: Usage::of(space), time: start.elapsed() };
         self.engine.log(heap, number, "Allocation Stall", None, record);
         succeeded
     }

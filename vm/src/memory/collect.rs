@@ -15,6 +15,7 @@ use crate::{Handle, Mutator, Thread, library, optimizer, vm};
 
 static PENDING: LazyLock<Root> = LazyLock::new(|| Root::allocate(None));
 static COLLECTED: (Mutex<()>, Condvar) = (Mutex::new(()), Condvar::new());
+static PAUSED: Condvar = Condvar::new();
 
 /// The collecting thread, the stopped world, and whether its frames have been searched.
 struct Stopped<'w>(&'w Mutator, &'w World<'w>, Cell<bool>);
@@ -60,6 +61,7 @@ impl vela_gc::World for Mutator {
             }
             world.threads().for_each(Thread::arm_hooks);
         });
+        PAUSED.notify_all();
         if has_pending_references(self) {
             let _guard = COLLECTED.0.lock();
             COLLECTED.1.notify_all();
@@ -133,4 +135,9 @@ pub fn wait_for_pending_references(t: &Mutator) {
     let pending = PENDING.slot();
     // Only whether the slot is null is looked at, which a collection in progress can only make true later.
     t.blocking(|| COLLECTED.1.wait_while(&mut COLLECTED.0.lock(), |()| pending.load(SeqCst) == 0));
+}
+
+/// Waits until a pause of the collector ends, or for `most`.
+pub fn wait_for_pause(t: &Mutator, most: std::time::Duration) {
+    t.blocking(|| PAUSED.wait_for(&mut COLLECTED.0.lock(), most));
 }

@@ -109,7 +109,9 @@ fn beans<'t>(
 
 fn make_pool(t: &Mutator, index: usize) -> Throws<Option<Handle<'_>>> {
     let (name, contents) = all_pools()[index];
-    let arguments = [t.new_string(name)?.into(), contents.is_heap().into(), UNDEFINED, UNDEFINED];
+    // A threshold of 0 is one that is supported, and not set.
+    let threshold = if matches!(contents, Contents::Old | Contents::Heap) { Value::Long(0) } else { UNDEFINED };
+    let arguments = [t.new_string(name)?.into(), contents.is_heap().into(), threshold, threshold];
     t.construct(t.boot_class("sun/management/MemoryPoolImpl")?, "(Ljava/lang/String;ZJJ)V", &arguments).map(Some)
 }
 
@@ -128,6 +130,22 @@ pub fn collections(t: &Mutator, collector: Handle) -> Collections {
     let (_, counted) =
         collectors().iter().find(|(name, _)| has_name(t, collector, name)).expect("a bean that the VM made");
     counted(vm().heap.statistics())
+}
+
+/// What a notification calls the end of one of its collections.
+pub fn action(t: &Mutator, collector: Handle) -> &'static str {
+    match collectors().iter().position(|(name, _)| has_name(t, collector, name)) {
+        Some(index) if index == collectors().len() - 1 => "end of major GC",
+        Some(0) if vm().heap.collector() == Collector::Z => "end of GC cycle",
+        Some(0) => "end of minor GC",
+        _ => "end of GC pause",
+    }
+}
+
+/// How many collections have looked at the whole heap.
+pub fn collections_of_old() -> u64 {
+    let Statistics { full, cycles, .. } = vm().heap.statistics();
+    full.count + cycles.count
 }
 
 /// A `MemoryUsage`.

@@ -3,6 +3,7 @@
 pub mod dump;
 mod flags;
 mod memory;
+mod notify;
 mod snapshot;
 mod threads;
 
@@ -53,10 +54,16 @@ fn table(version: i32) -> Vec<Function> {
         unsupported,
         reset_statistic
     );
-    add!(unsupported, unsupported, memory::usage_after_collection, memory::extra_attributes, memory::last_collection);
+    add!(
+        notify::set_sensor,
+        notify::set_threshold,
+        memory::usage_after_collection,
+        memory::extra_attributes,
+        memory::last_collection
+    );
     add!(threads::cpu_time, threads::cpu_time_of_each, unsupported, threads::deadlocks, flags::set);
     table.push(total);
-    add!(threads::dump, no_notifications, commands, no_notifications, unsupported, unsupported, no_notifications);
+    add!(threads::dump, notify::enable, commands, no_commands, unsupported, unsupported, no_commands);
     table
 }
 
@@ -64,14 +71,14 @@ extern "C" fn interface_version() -> i32 {
     TABLE.get().map_or(0, |&(version, _)| version)
 }
 
-/// The bits of `jmmOptionalSupport`: processor time of any thread, held monitors and synchronizers, allocated bytes.
+/// The bits of `jmmOptionalSupport`: thresholds, processor time of any thread, held monitors and synchronizers, allocated bytes.
 extern "C" fn optional_support(_: Env, bits: &mut u32) -> i32 {
-    *bits = 0b1111_1000;
+    *bits = 0b1111_1001;
     0
 }
 
-/// There are no diagnostic commands to describe, and listeners are accepted but hear of no collection.
-extern "C" fn no_notifications() {}
+/// There are no diagnostic commands to describe or to tell of.
+extern "C" fn no_commands() {}
 
 fn uptime_millis() -> i64 {
     vm().started.elapsed().as_millis() as i64
