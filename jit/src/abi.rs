@@ -85,6 +85,8 @@ pub struct MethodHeader {
     /// [`frame::bytes`] of this method.
     pub frame_bytes: u32,
     pub max_locals: u32,
+    /// Optimized code that passes values [by their parts](crate::convention), or 0.
+    pub parts_entry: AtomicU32,
     /// [`method_flags`].
     pub flags: u32,
 }

@@ -25,6 +25,8 @@ pub struct Compiled {
     pub assumptions: Vec<Assumption>,
     /// The roots that the code or its tables name, sorted.
     pub roots: Vec<RootId>,
+    /// The methods that it calls [by parts](crate::convention) once they have code for that.
+    pub called_by_parts: Vec<MethodId>,
 }
 
 #[derive(Default)]
@@ -69,6 +71,8 @@ pub struct Site {
     pub on_exception: OnException,
     /// The type of what the call returns.
     pub result: BasicType,
+    /// The class of a value that it may return [by its parts](crate::convention).
+    pub result_by_parts: Option<ClassId>,
     /// Set if the call deoptimizes.
     pub trap: Option<Trap>,
 }

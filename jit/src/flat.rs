@@ -8,6 +8,7 @@ use vela_classfile::BasicType;
 use vela_gc::Encoding;
 
 use crate::abi::ClassId;
+use crate::ir::Type;
 
 /// What a [`Tag::Keyed`] cell is combined with. As a double it is a signalling NaN, which no arithmetic gives.
 pub const KEY: u64 = 0x7ff4_c3a5_9e6d_17b2;
@@ -79,6 +80,13 @@ pub fn size_of(ty: BasicType, encoding: Encoding) -> u32 {
 
 fn integer(bytes: u32) -> BasicType {
     [BasicType::Byte, BasicType::Short, BasicType::Int, BasicType::Long][bytes.ilog2() as usize]
+}
+
+impl ValueType {
+    /// The type in which each part is computed.
+    pub fn types(&self) -> impl Iterator<Item = Type> {
+        self.parts.iter().map(|part| Type::of(part.ty))
+    }
 }
 
 impl Tag {

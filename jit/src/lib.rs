@@ -4,6 +4,7 @@ pub mod abi;
 pub mod analysis;
 mod build;
 pub mod compiled;
+pub mod convention;
 pub mod disassembly;
 mod emit;
 pub mod flat;

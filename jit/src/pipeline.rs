@@ -3,11 +3,10 @@
 use std::fmt::Write;
 use std::time::{Duration, Instant};
 
-use vela_classfile::Kind;
-
 use crate::abi::MethodId;
 use crate::compiled::{Bailout, Compiled};
-use crate::ir::{Graph, verify};
+use crate::convention::Convention;
+use crate::ir::{Graph, Op, Type, verify};
 use crate::machine::Machine;
 use crate::runtime::{Assumption, Runtime};
 use crate::target::Target;
@@ -18,6 +17,8 @@ pub struct Request {
     pub method: MethodId,
     /// The loop head at which to enter a running frame.
     pub osr_bci: Option<u32>,
+    /// If given, the code is for [`parts_entry`](crate::abi::MethodHeader::parts_entry).
+    pub convention: Option<&'static Convention>,
 }
 
 #[derive(Clone, Default, Debug)]
@@ -119,6 +120,7 @@ pub const PASSES: &[Pass] = &[
     Pass::optional("short-loops", opt::short_loops::run).needs(Stage::Loops),
     Pass::optional("escape", opt::escape::run),
     Pass::optional("invariants", opt::invariants::run).needs(Stage::Loops).makes(Stage::Hoisted),
+    Pass::optional("unswitch", opt::unswitch::run).needs(Stage::Hoisted),
     Pass::optional("range-checks", opt::range_checks::run).needs(Stage::Hoisted),
     Pass::optional("values-after-loops", opt::values::run).needs(Stage::Hoisted),
     Pass::optional("vectorize", vector::run).needs(Stage::Hoisted),
@@ -186,9 +188,11 @@ pub fn compile(
     let notes = options.dump.then(String::new);
     let parameters = match request.osr_bci {
         Some(_) => vec![regalloc::Place::Integer(target.registers().result)],
-        None => lower::parameters(
-            &target.java_arguments(runtime.method(request.method).signature.kinds().map(Kind::is_floating)),
-        ),
+        None => {
+            let declared = &runtime.method(request.method).signature.arguments;
+            let types = request.convention.map_or_else(|| declared.to_vec(), |convention| convention.passed(declared));
+            lower::parameters(&target.java_arguments(types.into_iter().map(|ty| Type::of(ty).is_float())))
+        }
     };
     let mut unit = Unit {
         graph: Graph::default(),
@@ -229,7 +233,11 @@ pub fn compile(
     roots.sort_unstable();
     roots.dedup();
     driver.log.loops = unit.loops;
-    Ok(Compiled { code, tables, assumptions: unit.assumptions, roots })
+    let entry_of =
+        |value: crate::ir::Value| if let Op::PartsEntry(method) = graph[value].op { Some(method) } else { None };
+    let called_by_parts =
+        allocation.cfg.order.iter().flat_map(|&block| graph.contents(block)).filter_map(entry_of).collect();
+    Ok(Compiled { code, tables, called_by_parts, assumptions: unit.assumptions, roots })
 }
 
 #[cfg(test)]

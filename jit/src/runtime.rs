@@ -9,6 +9,7 @@ use vela_classfile::{BasicType, Signature};
 use vela_gc::Barriers;
 
 use crate::abi::{ClassId, MethodId, RootId, RuntimeCall};
+use crate::convention::Convention;
 use crate::flat::{Layout, ValueType};
 pub use crate::profile::TypeProfile;
 use crate::stubs::NativeCall;
@@ -284,6 +285,8 @@ pub trait Runtime {
 
     /// Says that the program has not had the feature so far, unless it has.
     fn absence(&self, feature: Feature) -> Option<Assumed<()>>;
+    /// How the method takes values by their parts, if it can. Once there is an answer, it stays the same.
+    fn convention(&self, method: MethodId) -> Option<&'static Convention>;
     /// Whether array classes of different layouts may share a mirror.
     fn has_special_arrays(&self) -> bool;
     /// The object of [`Tag::StandIn`](crate::flat::Tag::StandIn).

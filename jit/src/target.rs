@@ -105,7 +105,7 @@ const AARCH64_REGISTERS: Registers = Registers {
 };
 
 /// Where an argument is passed.
-#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
 pub enum Location {
     Integer(Reg),
     Float(FReg),

@@ -198,7 +198,10 @@ impl<'a> Builder<'a> {
         }
         match verdict {
             Ok(order) => self.inline(info, order, args),
-            Err(_) => Some(self.call_out_of_line(method, args, result)),
+            Err(_) => match self.worthwhile_convention(method, args).filter(|_| self.frequency >= COLD) {
+                Some(convention) => self.call_by_parts(method, convention, args, result),
+                None => Some(self.call_out_of_line(method, args, result)),
+            },
         }
     }
 

@@ -134,6 +134,9 @@ impl<'a> Builder<'a> {
         let lock = info.is_synchronized.then(|| if info.is_static { self.mirror(info.holder) } else { args[0] });
         frame.locks.extend(lock);
         self.scopes.push(Scope::new(info, flow, order, frame, Path(self.e.block, self.frequency)));
+        if self.scopes.len() == 1 {
+            args.iter().for_each(|&arg| _ = self.boxed(arg));
+        }
         if let Some(lock) = lock {
             self.append_with_state(Op::Lock, Type::Void, &[lock], Resume::Before);
         }
@@ -273,7 +276,9 @@ impl<'a> Builder<'a> {
         if self.scope().frame.locks.len() != usize::from(info.is_synchronized) {
             return self.fail("unbalanced monitors");
         }
-        let result = result.map(|value| if self.scopes.len() == 1 { self.boxed(value) } else { value });
+        let needs_object =
+            self.scopes.len() == 1 && self.convention.is_none_or(|convention| convention.result.is_none());
+        let result = result.map(|value| if needs_object { self.boxed(value) } else { value });
         if self.scope().wrote_final {
             let constructed = self.scope().constructed;
             self.e.append(Op::Fence(Fence::StoreStore), Type::Void, constructed.as_slice());
@@ -282,7 +287,10 @@ impl<'a> Builder<'a> {
             self.append_with_state(Op::Unlock, Type::Void, &[lock], Resume::Before);
         }
         if self.scopes.len() == 1 {
-            self.stop(Op::Return, result.as_slice());
+            match result {
+                Some(value) => self.return_value(value),
+                None => _ = self.stop(Op::Return, &[]),
+            }
         } else {
             let path = self.suspend();
             self.scope_mut().returns.0.push((path, result.unwrap_or(Value::NONE)));

@@ -5,6 +5,7 @@
 //! a reason is not speculated on again for that reason.
 
 mod branches;
+mod by_parts;
 mod calls;
 mod checks;
 mod control;
@@ -30,11 +31,13 @@ use self::order::BlockOrder;
 use self::scope::{Frame, Scope};
 use crate::abi::{ClassId, MethodId};
 use crate::compiled::Bailout;
+use crate::convention::Convention;
 use crate::ir::{Access, Alias, Block, Graph, Op, Order, RefType, Type, Value};
 use crate::opt::clean;
 use crate::opt::editor::{Editor, Scoped};
 use crate::pipeline::{Request, Stress, Unit};
 use crate::runtime::{Assumption, MethodInfo, Runtime};
+use crate::target::Target;
 
 /// The most nodes that building may make before it gives up.
 const MOST_NODES: usize = 60_000;
@@ -43,6 +46,9 @@ struct Builder<'a> {
     /// Its block is [`Block::NONE`] while the code being parsed cannot be reached.
     e: Editor<'a>,
     runtime: &'a dyn Runtime,
+    target: &'a Target,
+    /// How the compiled method itself passes values by parts, if it does.
+    convention: Option<&'static Convention>,
     assumptions: Vec<Assumption>,
     notes: Option<String>,
     may_inline: bool,
@@ -70,6 +76,8 @@ pub fn run(unit: &mut Unit, request: Request, may_inline: bool, stress: Option<S
     let mut builder = Builder {
         e: Editor::new(Graph::default(), runtime),
         runtime,
+        target: unit.target,
+        convention: request.convention,
         assumptions: Vec::new(),
         notes: unit.notes.take(),
         may_inline,
@@ -113,9 +121,18 @@ fn basic_type_of(kind: Kind) -> BasicType {
 
 impl<'a> Builder<'a> {
     fn method_entry(&mut self, info: Rc<MethodInfo<'a>>, order: Rc<BlockOrder>) {
-        let mut arguments = Vec::new();
-        for (index, &ty) in info.signature.arguments.iter().enumerate() {
-            let value = self.e.append(Op::Param(index as u16), Type::of(ty), &[]);
+        let declared = &info.signature.arguments;
+        let passed = self.convention.map_or_else(|| declared.to_vec(), |convention| convention.passed(declared));
+        let parameters: Vec<_> =
+            (0..).zip(passed).map(|(index, ty)| self.e.append(Op::Param(index), Type::of(ty), &[])).collect();
+        let (mut parameters, mut arguments) = (parameters.into_iter(), Vec::new());
+        for (index, &ty) in declared.iter().enumerate() {
+            if let Some(of) = self.convention.and_then(|convention| convention.arguments[index]) {
+                let parts: Vec<_> = parameters.by_ref().take(of.parts.len()).collect();
+                arguments.push(self.pack(of, &parts));
+                continue;
+            }
+            let value = parameters.next().expect("a parameter for each argument");
             if ty == BasicType::Reference {
                 let class = self.runtime.declared_class(info.id, Some(index));
                 self.e.graph[value].known = RefType { class, exact: false, non_null: index == 0 && !info.is_static };

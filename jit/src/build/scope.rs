@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use smallvec::SmallVec;
 use vela_classfile::Kind;
+use vela_classfile::bytecode::decode;
 use vela_classfile::flow::Flow;
 
 use super::Builder;
@@ -167,6 +168,19 @@ impl<'a> Builder<'a> {
         let value = self.e.append(op, ty, args);
         self.e.graph[value].state = self.state(resume);
         value
+    }
+
+    /// Runs `build` with the frame as it will be once the current instruction has pushed any `result`.
+    pub(super) fn after_instruction(&mut self, result: Option<Value>, build: impl FnOnce(&mut Self) -> Value) {
+        let scope = self.scope_mut();
+        let (bci, depth, popped) = (scope.bci, scope.frame.stack.len(), scope.popped.clone());
+        scope.frame.stack.extend(result);
+        scope.move_to(bci + decode(scope.flow.code.bytes, bci).1);
+        build(self);
+        let scope = self.scope_mut();
+        scope.frame.stack.truncate(depth);
+        scope.move_to(bci);
+        scope.popped = popped;
     }
 
     pub(super) fn trap(&self, reason: Reason) -> Trap {

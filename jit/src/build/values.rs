@@ -1,7 +1,7 @@
 //! Values as their parts, and what their lack of identity changes: comparison and locking.
 
 use vela_classfile::BasicType;
-use vela_classfile::bytecode::decode;
+
 use vela_gc::layout::class;
 
 use super::Builder;
@@ -104,12 +104,8 @@ impl Builder<'_> {
         }
         let parts = self.parts(object, of);
         let value = self.pack(of, &parts);
-        let scope = self.scope_mut();
-        scope.frame.slots_mut().filter(|slot| **slot == object).for_each(|slot| *slot = value);
-        let bci = scope.bci;
-        scope.move_to(bci + decode(scope.flow.code.bytes, bci).1);
-        self.boxed(value);
-        self.scope_mut().move_to(bci);
+        self.scope_mut().frame.slots_mut().filter(|slot| **slot == object).for_each(|slot| *slot = value);
+        self.after_instruction(None, |this| this.boxed(value));
     }
 
     /// Two operands whose bits are equal exactly if the references are the same, as `==` means it.

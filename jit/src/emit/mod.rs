@@ -11,7 +11,7 @@ mod sites;
 use smallvec::SmallVec;
 
 use self::sites::Sites;
-use crate::abi::{RuntimeCall, frame};
+use crate::abi::{MethodHeader, RuntimeCall, frame};
 use crate::compiled::Tables;
 use crate::ir::{Block, Graph, Op, Table, Type, Value};
 use crate::masm::{Callee, Code, FOperand, FReg, Label, Masm, Mem, Operand, Order, Precision, Reg, Width};
@@ -82,7 +82,7 @@ pub fn run(unit: &Unit, request: Request, allocation: &Allocation) -> (Code, Tab
         sites,
     };
     // A method that calls none cannot recurse, so the zone below the stack limit has room for it.
-    let overflow = (calls && request.osr_bci.is_none()).then(|| emitter.m.label());
+    let overflow = (calls && request.osr_bci.is_none() && request.convention.is_none()).then(|| emitter.m.label());
     if let Some(overflow) = overflow {
         let sp = emitter.m.registers().sp;
         snippets::check_stack(emitter.m, sp, overflow);
@@ -265,6 +265,15 @@ impl<'a> Emitter<'a> {
                 Some(&incoming) => self.copy(step.target(), incoming, node.ty),
                 None => self.extend_result(step),
             },
+            Op::Returned(_) => self.extend_result(step),
+            Op::PartsEntry(method) => {
+                let (to, sp, done) = (step.target().reg(), self.m.registers().sp, self.m.label());
+                let entry = Mem::absolute(method.0).plus(std::mem::offset_of!(MethodHeader, parts_entry) as i32);
+                self.m.mov32(to, 0);
+                snippets::check_stack(self.m, sp, done);
+                self.m.mov32(to, entry);
+                self.m.bind(done);
+            }
             Op::Exception | Op::KeepAlive => {}
             Op::VectorLoop(number) => {
                 let inputs: Vec<_> = step.args.iter().map(|&place| self.operand(place)).collect();
@@ -313,6 +322,10 @@ impl<'a> Emitter<'a> {
                 let (returned, tail) = call.emit_in_line(self.m);
                 self.native_tails.push((call, tail));
                 returned
+}
+Op::CallByParts(_) => {
+                self.m.call(Callee::Reg(registers.method));
+                self.m.here()
             }
             Op::Runtime(call) => {
                 let args: SmallVec<[Operand; 3]> = step.args.iter().map(|&arg| self.operand(arg)).collect();

@@ -3,8 +3,9 @@
 use vela_classfile::BasicType;
 
 use super::{Access, AliasSet, Atomic, Fence, Order, Ranged};
-use crate::abi::{ClassId, RootId, RuntimeCall};
+use crate::abi::{ClassId, MethodId, RootId, RuntimeCall};
 use crate::runtime::Trap;
+use crate::target::Location;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
 pub enum Type {
@@ -252,6 +253,13 @@ pub enum Op {
     Call,
     /// `(arguments..)`: makes the graph's call of C code of that number.
     Native(u32),
+    /// The address of the method's code that takes values [by parts](crate::convention); or 0 if it has none, or if
+    /// the stack check would fail. It lasts until the next safepoint.
+    PartsEntry(MethodId),
+    /// `(address, arguments..)`: calls such code, which may return a value of that class by its parts.
+    CallByParts(Option<ClassId>),
+    /// What the call before it left in a register. These follow it at once.
+    Returned(Location),
     /// `(arguments..)`
     Runtime(RuntimeCall),
     /// `(address, arguments..)`: a C function that reaches no safepoint.
@@ -275,7 +283,7 @@ pub enum Op {
     Switch(u32),
     /// Follows a node that may throw: to the second successor, a landing pad, if it did.
     Unwind,
-    /// `([value])`
+    /// `([value], parts..)`
     Return,
     Deoptimize(Trap),
     /// Follows a call that never returns.
@@ -323,11 +331,12 @@ impl Op {
             Op::Load(access) if access.is_plain() => Checked,
             Op::Load(access) if access.order == Order::Plain => Pinned,
             Op::Param(_) | Op::SameBytes | Op::Thread(_) | Op::Exception | Op::Phi | Op::Pack(_) => Pinned,
+            Op::PartsEntry(_) | Op::Returned(_) => Pinned,
             Op::Load(_) | Op::Store(_) | Op::Atomic(..) | Op::Fence(_) | Op::Leaf(_) | Op::KeepAlive => Ordered,
             Op::Guard(..) | Op::LoopEntry | Op::Boxed => Exits,
             Op::Poll => Safepoint,
             Op::New { .. } | Op::NewArray { .. } | Op::Lock | Op::Unlock => Throws,
-            Op::Call | Op::Native(_) | Op::Runtime(_) | Op::NewMultiArray => Calls,
+Op::Call | Op::CallByParts(_) | Op::Native(_) | Op::Runtime(_) | Op::NewMultiArray => Calls,
             Op::Initialize(_) | Op::RangeBarrier(_) | Op::VectorLoop(_) | Op::Result(_) => Ordered,
             Op::Goto | Op::If(_) | Op::Switch(_) | Op::Unwind | Op::Return | Op::Deoptimize(_) | Op::Unreachable => {
                 Terminator
@@ -392,7 +401,7 @@ impl Op {
             Op::Store(access) | Op::Initialize(access) => AliasSet::of(access.alias),
             Op::Leaf(Some(alias)) => AliasSet::of(alias),
             Op::Atomic(..) | Op::Fence(Fence::Acquire | Fence::Full) | Op::Lock => AliasSet::SHARED,
-            Op::Call | Op::Native(_) | Op::Runtime(_) => AliasSet::SHARED,
+Op::Call | Op::CallByParts(_) | Op::Native(_) | Op::Runtime(_) => AliasSet::SHARED,
             Op::VectorLoop(_) => AliasSet::ELEMENTS,
             _ => AliasSet::EMPTY,
         }

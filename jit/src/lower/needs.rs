@@ -3,6 +3,7 @@
 use smallvec::{SmallVec, smallvec};
 use vela_classfile::BasicType;
 
+use crate::convention::result_registers;
 use crate::ir::{Access, Atomic, Op, Order, Type, Value};
 use crate::pipeline::Unit;
 use crate::regalloc::Place;
@@ -107,7 +108,10 @@ pub fn needs(unit: &Unit, value: Value) -> Needs {
         }
         Op::Lock | Op::Unlock | Op::RangeBarrier(_) => Needs { temps: 2, ..in_registers() },
         Op::KeepAlive => plain(smallvec![Any]),
-        Op::Call => call(Some(Fixed(Place::Integer(registers.method))), target.java_arguments(floats(&args[1..]))),
+        Op::Returned(location) => Needs { result: Some(place_of(location, Place::Outgoing)), ..Needs::default() },
+        Op::Call | Op::CallByParts(_) => {
+            call(Some(Fixed(Place::Integer(registers.method))), target.java_arguments(floats(&args[1..])))
+        }
         Op::Leaf(_) => call(Some(Any), target.c_arguments(floats(&args[1..]))),
         Op::Native(number) => {
             let native = &graph.native_calls[number as usize];
@@ -120,7 +124,9 @@ pub fn needs(unit: &Unit, value: Value) -> Needs {
             call(Some(Any), Arguments { locations, stack_words: dimensions })
         }
         Op::Return => {
-            let uses = args.iter().map(|&arg| Fixed(result_of(graph[arg].ty))).collect();
+            let parts = result_registers(target, args.iter().skip(1).map(|&arg| graph[arg].ty)).expect("few parts");
+            let parts = parts.into_iter().map(|location| place_of(location, Place::Outgoing));
+            let uses = args.first().map(|&arg| result_of(graph[arg].ty)).into_iter().chain(parts).map(Fixed).collect();
             Needs { clobbers: Clobbers::All, ..plain(uses) }
         }
         Op::VectorLoop(number) => {

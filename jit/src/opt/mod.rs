@@ -14,4 +14,5 @@ pub mod selects;
 pub mod short_loops;
 pub mod strip_mine;
 pub mod unroll;
+pub mod unswitch;
 pub mod values;

@@ -227,6 +227,10 @@ impl Runtime for Fake {
         Some(Assumed::new((), Assumption::Absent(feature)))
     }
 
+    fn convention(&self, _: MethodId) -> Option<&'static vela_jit::convention::Convention> {
+        None
+    }
+
     fn has_special_arrays(&self) -> bool {
         false
     }

@@ -36,7 +36,12 @@ fn dump(runtime: &Fake, target: &Target, request: Request, options: Options) -> 
 
 fn after(runtime: &Fake, method: MethodId, pass: &str) -> String {
     let options = Options { dump: true, ..Options::default() };
-    let text = dump(runtime, &Target { vector_bytes: 0, ..Target::AVX2 }, Request { method, osr_bci: None }, options);
+    let text = dump(
+        runtime,
+        &Target { vector_bytes: 0, ..Target::AVX2 },
+        Request { method, osr_bci: None, convention: None },
+        options,
+    );
     let is_wanted = |part: &&str| part.lines().next().is_some_and(|title| title.ends_with(&format!(" after {pass}")));
     format!("{}\n", text.split("\n\n").find(is_wanted).expect("the pass ran"))
 }
@@ -68,7 +73,7 @@ fn every_case_compiles_for_both_cpus_from_every_loop_with_any_passes() {
                 let stress = (limit % 2 == 1).then_some(Stress { seed: limit as u64, counter: 0x4000_0000 });
                 for target in [Target::AVX2, Target::sve(32)] {
                     let options = Options { pass_limit: Some(limit), stress, ..Options::default() };
-                    dump(&runtime, &target, Request { method, osr_bci }, options);
+                    dump(&runtime, &target, Request { method, osr_bci, convention: None }, options);
                 }
             }
         }
@@ -79,7 +84,7 @@ fn every_case_compiles_for_both_cpus_from_every_loop_with_any_passes() {
 fn an_elementwise_loop_is_sve_code_with_no_ptrue() {
     let runtime = Fake::new();
     let compile = |method| {
-        let (request, mut log) = (Request { method, osr_bci: None }, Log::default());
+        let (request, mut log) = (Request { method, osr_bci: None, convention: None }, Log::default());
         let code =
             compile(&runtime, &Target::sve(32), request, &Options::default(), &mut log).expect("it compiles").code;
         let words: Vec<_> = code.instructions().as_chunks().0.iter().map(|&word| u32::from_le_bytes(word)).collect();

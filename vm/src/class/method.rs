@@ -111,6 +111,7 @@ impl Method {
             loops_left: AtomicI32::new(0),
             frame_bytes: frame::bytes(code.max_locals.into(), code.max_stack.into()),
             max_locals: code.max_locals.into(),
+            parts_entry: AtomicU32::new(0),
             flags: u32::from(flags) | narrow_result << method_flags::NARROW_RESULT_SHIFT,
         };
         let (annotations, is_bound, body, caller) = Default::default();

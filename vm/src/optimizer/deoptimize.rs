@@ -10,7 +10,10 @@ use vela_classfile::bytecode::decode;
 use vela_classfile::{BasicType, Kind, flow};
 use vela_jit::abi::{ExitKind, frame};
 use vela_jit::compiled::{OnException, PRESENCE, Resume, Scope, Site, Slot, Source, Tables};
+use vela_jit::convention::result_registers;
+use vela_jit::flat::Part;
 use vela_jit::runtime::{Reason, Trap};
+use vela_jit::target::Location;
 
 use super::{Installed, Optimized, word_of};
 use crate::exec::frame::{Frame, FrameKind};
@@ -33,6 +36,18 @@ impl<'t> Word<'t> {
                 (BasicType::Reference, Some(object)) => Word::Object(t.handle(object.object(t))),
                 _ => Word::Bits(address.read()),
             }
+        }
+    }
+
+    /// Sets a field or an element of a new object.
+    fn write(self, t: &Mutator, object: Handle, offset: u32, ty: BasicType) {
+        match (self, ty.size_shift()) {
+            (Word::Object(value), _) => object.set_reference(t, offset, value),
+            (Word::Bits(_), None) => {}
+            (Word::Bits(bits), Some(0)) => object.set(t, offset, bits as u8),
+            (Word::Bits(bits), Some(1)) => object.set(t, offset, bits as u16),
+            (Word::Bits(bits), Some(2)) => object.set(t, offset, bits as u32),
+            (Word::Bits(bits), _) => object.set(t, offset, bits),
         }
     }
 
@@ -102,14 +117,7 @@ impl<'f> Stopped<'f> {
             let Word::Object(object) = object else { continue };
             for field in description.fields.of(&self.tables.slots).iter().filter(|field| field.index != PRESENCE as u32)
             {
-                match (self.value(t, field, &objects), field.ty.size_shift()) {
-                    (Word::Object(value), _) => object.set_reference(t, field.index, value),
-                    (Word::Bits(_), None) => {}
-                    (Word::Bits(bits), Some(0)) => object.set(t, field.index, bits as u8),
-                    (Word::Bits(bits), Some(1)) => object.set(t, field.index, bits as u16),
-                    (Word::Bits(bits), Some(2)) => object.set(t, field.index, bits as u32),
-                    (Word::Bits(bits), _) => object.set(t, field.index, bits),
-                }
+                self.value(t, field, &objects).write(t, object, field.index, field.ty);
             }
         }
         std::sync::atomic::fence(std::sync::atomic::Ordering::Release);
@@ -225,6 +233,25 @@ pub(crate) fn leave(t: &Mutator, frame: &Frame) -> Throws<()> {
     Ok(())
 }
 
+/// Makes the value whose parts a call has returned in registers.
+fn returned_value<'t>(t: &'t Mutator, frame: &Frame, class: &'static Class) -> Throws<Word<'t>> {
+    let of = class.value.as_ref().expect("a value class").ty;
+    let read = |(part, location): (&Part, Location)| {
+        let source = match location {
+            Location::Integer(register) => Source::Integer(register),
+            Location::Float(register) => Source::Float(register),
+            Location::Stack(_) => unreachable!("parts are returned in registers"),
+        };
+        Word::read(t, word_of(frame, source), part.ty)
+    };
+    let words: Vec<_> =
+        of.parts.iter().zip(result_registers(&vm().target, of.types()).expect("few parts")).map(read).collect();
+    let value = t.new_blank(class)?;
+    of.parts.iter().zip(words).for_each(|(part, word)| word.write(t, value, part.offset as u32, part.ty));
+    std::sync::atomic::fence(std::sync::atomic::Ordering::Release);
+    Ok(Word::Object(value))
+}
+
 /// A call has returned to a frame of abandoned code.
 pub(crate) fn diverted_return(t: &Mutator, frame: &Frame) -> Throws<()> {
     let (stopped, registers) = (Stopped::at(frame), vm().target.registers());
@@ -235,6 +262,12 @@ pub(crate) fn diverted_return(t: &Mutator, frame: &Frame) -> Throws<()> {
             if kind.is_floating() { Source::Float(registers.float_result) } else { Source::Integer(registers.result) };
         Word::read(t, word_of(frame, register), ty)
     });
+    let result = match (result, stopped.site.result_by_parts.map(Class::from_id)) {
+        (Some(Word::Object(mark)), Some(class)) if mark.is_same(t, class.mirror()) => {
+            Some(returned_value(t, frame, class)?)
+        }
+        _ => result,
+    };
     let mut frames = stopped.rebuild(t)?;
     if let Some(top) = frames.last_mut().filter(|_| is_done) {
         let slots = top.result().map_or(0, Kind::slots) as usize;

@@ -12,12 +12,14 @@ mod reclaim;
 mod settings;
 mod view;
 
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32};
 
 use parking_lot::Mutex;
 use vela_jit::abi::frame;
 use vela_jit::compiled::{NULL_PAGE_BYTES, Site, Source, Tables};
+use vela_jit::convention::Convention;
 use vela_jit::runtime::{Reason, Trap};
 
 pub(crate) use self::deoptimize::{abandonments, deoptimize, divert_if_abandoned, diverted_return, leave, unwind};
@@ -36,11 +38,23 @@ use crate::{Method, Mutator, Root};
 /// Once so many of a method's branches have gone a new way, its profile is not trusted for the others.
 const MOST_UNREACHED: usize = 6;
 
+/// Where a piece of optimized code is entered.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Start {
+    Method,
+    /// By callers that pass values by their parts.
+    ByParts,
+    /// At the head of the loop at this bci.
+    Loop(u32),
+}
+
 /// What the optimizer keeps for each method that has run.
 #[derive(Default)]
 pub struct MethodState {
-    /// The code that is not retired, with the loop head at which each is entered.
-    code: Mutex<Vec<(Option<u32>, Optimized)>>,
+    /// The code that is not retired.
+    code: Mutex<Vec<(Start, Optimized)>>,
+    /// Set once a caller has wanted to pass values by their parts.
+    convention: OnceLock<Convention>,
     traps: Mutex<Vec<Trap>>,
     compilations: AtomicU32,
     /// Whether the compiler has given up on it.
@@ -48,13 +62,17 @@ pub struct MethodState {
 }
 
 impl MethodState {
-    fn code_at(&self, loop_head: Option<u32>) -> Option<Optimized> {
-        self.code.lock().iter().find(|entry| entry.0 == loop_head).map(|entry| entry.1)
+    fn code_at(&self, start: Start) -> Option<Optimized> {
+        self.code.lock().iter().find(|entry| entry.0 == start).map(|entry| entry.1)
     }
 
     /// The size of the main path of its code, if it has any. The lock keeps that from being freed meanwhile.
     fn main_bytes(&self) -> u32 {
-        self.code.lock().iter().find(|entry| entry.0.is_none()).map_or(0, |entry| entry.1.installed.tables.main_bytes)
+        self.code
+            .lock()
+            .iter()
+            .find(|entry| entry.0 == Start::Method)
+            .map_or(0, |entry| entry.1.installed.tables.main_bytes)
     }
 
     fn has_trapped(&self, trap: Trap) -> bool {
@@ -159,13 +177,15 @@ impl Optimized {
     }
 
     /// Sends calls, or frames at a loop head, to this code.
-    fn activate(self, loop_head: Option<u32>) {
+    fn activate(self, start: Start) {
         let method = self.installed.method;
         let mut code = method.body().optimizer.code.lock();
-        code.push((loop_head, self));
-        if loop_head.is_none() {
-            // Release publishes the code to callers, who depend on the address that they load.
-            method.header.entry.store(self.blob.start, Release);
+        code.push((start, self));
+        // Release publishes the code to callers, who depend on the address that they load.
+        match start {
+            Start::Method => method.header.entry.store(self.blob.start, Release),
+            Start::ByParts => method.header.parts_entry.store(self.blob.start as u32, Release),
+            Start::Loop(_) => {}
         }
     }
 
@@ -174,10 +194,17 @@ impl Optimized {
         let method = self.installed.method;
         let mut code = method.body().optimizer.code.lock();
         let Some(index) = code.iter().position(|entry| entry.1.blob.start == self.blob.start) else { return };
-        if code.swap_remove(index).0.is_none() {
-            method.header.entry.store(tiering::unoptimized_entry(method), Release);
+        let (start, _) = code.swap_remove(index);
+        match start {
+            Start::Method => method.header.entry.store(tiering::unoptimized_entry(method), Release),
+            Start::ByParts => method.header.parts_entry.store(0, Release),
+            Start::Loop(_) => {}
         }
         drop(code);
+        // Only the lower tiers count calls, and so ask for this code again.
+        if let Some(ordinary) = method.body().optimizer.code_at(Start::Method).filter(|_| start == Start::ByParts) {
+            ordinary.retire("its code for passing parts was");
+        }
         self.installed.ties.is_retired.store(true, Relaxed);
         tiering::profile_again(method, method.body().optimizer.compilations.load(Relaxed));
         tiering::report(method, Tier::Optimizer, format_args!("retired: {why}"));
@@ -195,7 +222,7 @@ pub(crate) fn null_exit(pc: usize, address: usize) -> Option<usize> {
 /// Moves a baseline frame at a loop head into optimized code, if there is some.
 pub(crate) fn enter_loop(t: &Mutator, frame: &Frame, bci: u32) {
     let method = frame.method();
-    let Some(code) = method.body().optimizer.code_at(Some(bci)) else { return };
+    let Some(code) = method.body().optimizer.code_at(Start::Loop(bci)) else { return };
     let slots = method.header.max_locals + method.flow().state_at(bci).stack.len() as u32;
     let mut words = t.frame_image.borrow_mut();
     words.clear();

@@ -10,7 +10,7 @@ use vela_jit::pipeline::{self, Log, Options, Request, Stress};
 use vela_jit::runtime::Assumption;
 
 use super::view::View;
-use super::{Installed, Optimized, dependencies, listing, reclaim};
+use super::{Installed, Optimized, Start, dependencies, listing, reclaim};
 use crate::exec::code::{self, Owner};
 use crate::exec::tiering;
 use crate::memory::arena::{Arena, Pin};
@@ -25,7 +25,7 @@ const STACK_BYTES: usize = 8 << 20;
 
 struct Task {
     method: &'static Method,
-    loop_head: Option<u32>,
+    start: Start,
     requests: u32,
     is_running: bool,
     _loaded: Pin,
@@ -41,8 +41,8 @@ static ADDED: Condvar = Condvar::new();
 static FINISHED: Condvar = Condvar::new();
 
 impl Queue {
-    fn find(&self, method: &Method, loop_head: Option<u32>) -> Option<usize> {
-        self.tasks.iter().position(|task| task.method == method && task.loop_head == loop_head)
+    fn find(&self, method: &Method, start: Start) -> Option<usize> {
+        self.tasks.iter().position(|task| task.method == method && task.start == start)
     }
 
     /// Starts another thread if there is work for one, and a processor to spare.
@@ -60,8 +60,23 @@ impl Queue {
 
 /// Asks for a method, or its loop at a bci, to be compiled. It is asked again and again while the method stays hot.
 pub(crate) fn request(t: &Mutator, method: &'static Method, loop_head: Option<u32>) {
+    let options = &vm().options;
+    if options.mode == Mode::Compile {
+        tiering::resolve_loaded(t, method);
+    }
+    enqueue(method, loop_head.map_or(Start::Method, Start::Loop));
+    if options.batch || options.mode == Mode::Compile {
+        t.blocking(|| {
+            FINISHED.wait_while(&mut QUEUE.lock(), |queue| {
+                queue.threads > 0 && queue.tasks.iter().any(|task| task.method == method)
+            })
+        });
+    }
+}
+
+fn enqueue(method: &'static Method, start: Start) {
     let (options, state) = (&vm().options, &method.body().optimizer);
-    if state.is_refused.load(Relaxed) || state.code_at(loop_head).is_some() {
+    if state.is_refused.load(Relaxed) || state.code_at(start).is_some() {
         return;
     }
     if method.shows_its_locals()
@@ -69,16 +84,13 @@ pub(crate) fn request(t: &Mutator, method: &'static Method, loop_head: Option<u3
     {
         return state.is_refused.store(true, Relaxed);
     }
-    if options.mode == Mode::Compile {
-        tiering::resolve_loaded(t, method);
-    }
     let mut queue = QUEUE.lock();
-    match queue.find(method, loop_head) {
+    match queue.find(method, start) {
         Some(index) => queue.tasks[index].requests += 1,
         None => {
             queue.tasks.push(Task {
                 method,
-                loop_head,
+                start,
                 requests: 1,
                 is_running: false,
                 _loaded: method.holder().arena.pin(),
@@ -86,12 +98,6 @@ pub(crate) fn request(t: &Mutator, method: &'static Method, loop_head: Option<u3
             queue.grow();
             ADDED.notify_one();
         }
-    }
-    drop(queue);
-    if options.batch || options.mode == Mode::Compile {
-        t.blocking(|| {
-            FINISHED.wait_while(&mut QUEUE.lock(), |queue| queue.threads > 0 && queue.find(method, loop_head).is_some())
-        });
     }
 }
 
@@ -106,13 +112,13 @@ fn serve() {
             continue;
         };
         task.is_running = true;
-        let (method, loop_head) = (task.method, task.loop_head);
+        let (method, start) = (task.method, task.start);
         drop(queue);
-        if method.body().optimizer.code_at(loop_head).is_none() {
-            compile(thread, method, loop_head);
+        if method.body().optimizer.code_at(start).is_none() {
+            compile(thread, method, start);
         }
         queue = QUEUE.lock();
-        let index = queue.find(method, loop_head).expect("a running task stays listed");
+        let index = queue.find(method, start).expect("a running task stays listed");
         queue.tasks.remove(index);
         FINISHED.notify_all();
     }
@@ -135,14 +141,19 @@ fn options(method: &Method, number: usize) -> Option<Options> {
     })
 }
 
-fn compile(thread: &'static Thread, method: &'static Method, loop_head: Option<u32>) {
+fn compile(thread: &'static Thread, method: &'static Method, start: Start) {
     static COMPILATIONS: AtomicUsize = AtomicUsize::new(0);
     let (state, number) = (&method.body().optimizer, COMPILATIONS.fetch_add(1, Relaxed) + 1);
     let earlier = state.compilations.fetch_add(1, Relaxed);
     let Some(options) = options(method, number) else { return state.is_refused.store(true, Relaxed) };
     let (view, mut log) = (View::new(thread, earlier >= CAUTIOUS_AFTER), Log::default());
     view.meet(method.holder());
-    let request = Request { method: method.id(), osr_bci: loop_head };
+    let osr_bci = if let Start::Loop(bci) = start { Some(bci) } else { None };
+    let request = Request {
+        method: method.id(),
+        osr_bci,
+        convention: state.convention.get().filter(|_| start == Start::ByParts),
+    };
     let result = match earlier < MOST_COMPILATIONS {
         true => pipeline::compile(&view, &vm().target, request, &options, &mut log),
         false => Err(Bailout("compiled too often")),
@@ -151,7 +162,7 @@ fn compile(thread: &'static Thread, method: &'static Method, loop_head: Option<u
     let outcome = thread.enter(|t| {
         let handles = t.state.handles_top.get();
         let outcome = match result {
-            Ok(compiled) => install(t, view, method, loop_head, compiled),
+            Ok(compiled) => install(t, view, method, start, compiled),
             Err(Bailout(reason)) => {
                 state.is_refused.store(true, Relaxed);
                 view.release(t, |_| false);
@@ -161,7 +172,11 @@ fn compile(thread: &'static Thread, method: &'static Method, loop_head: Option<u
         t.state.handles_top.set(handles);
         outcome
     });
-    let mut remark = format!("#{number}{} {outcome}", loop_head.map_or(String::new(), |bci| format!(" at loop {bci}")));
+    let mut remark = match start {
+        Start::Method => format!("#{number} {outcome}"),
+        Start::ByParts => format!("#{number} by parts {outcome}"),
+        Start::Loop(bci) => format!("#{number} at loop {bci} {outcome}"),
+    };
     if let Some(step) = options.pass_limit.and_then(pipeline::step_name) {
         remark += &format!(", up to {step}");
     }
@@ -172,8 +187,8 @@ fn compile(thread: &'static Thread, method: &'static Method, loop_head: Option<u
 }
 
 /// Returns what became of the code.
-fn install(t: &Mutator, view: View, method: &'static Method, loop_head: Option<u32>, compiled: Compiled) -> String {
-    let Compiled { code, tables, assumptions, mut roots } = compiled;
+fn install(t: &Mutator, view: View, method: &'static Method, start: Start, compiled: Compiled) -> String {
+    let Compiled { code, tables, assumptions, mut roots, called_by_parts } = compiled;
     for &assumption in &assumptions {
         if let Assumption::CallSiteTarget { site, target } = assumption {
             roots.extend([site, target]);
@@ -192,9 +207,19 @@ fn install(t: &Mutator, view: View, method: &'static Method, loop_head: Option<u
         method.body().optimizer.is_refused.store(blob.is_none(), Relaxed);
         blob.map(Optimized::of).inspect(|&code| {
             reclaim::register(code);
-            code.activate(loop_head)
+            code.activate(start)
         })
     });
     view.release(t, |root| installed.is_some() && roots.contains(&root));
+    // A method gets code for passing parts once it has both ordinary code and a caller that wants to.
+    for wanted in called_by_parts.into_iter().map(Method::from_id).chain([method]) {
+        let state = &wanted.body().optimizer;
+        if state.convention.get().is_some()
+            && state.code_at(Start::Method).is_some()
+            && (start, wanted) != (Start::ByParts, method)
+        {
+            enqueue(wanted, Start::ByParts);
+        }
+    }
     installed.map_or("discarded".into(), |code| format!("{} bytes of code", code.blob.size))
 }

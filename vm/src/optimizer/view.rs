@@ -13,6 +13,7 @@ use vela_classfile::flow::Flow;
 use vela_classfile::{BasicType, field_types};
 use vela_gc::Barriers;
 use vela_jit::abi::{ClassId, Dispatch, ExitKind, MethodId, RootId, RuntimeCall, Site, ready};
+use vela_jit::convention::Convention;
 use vela_jit::runtime::{
     Assumed, Assumption, CallDispatch, CallInfo, ClassInfo, ClassUse, Constant, Feature, FieldInfo, Injected, Inlining,
     KnownClass, Leaf, Linker, MethodInfo, Reason, Runtime, Trap, TypeProfile,
@@ -325,6 +326,11 @@ impl Runtime for View {
 
     fn absence(&self, feature: Feature) -> Option<Assumed<()>> {
         (!dependencies::has(feature)).then(|| Assumed::new((), Assumption::Absent(feature)))
+    }
+
+    fn convention(&self, method: MethodId) -> Option<&'static Convention> {
+        let known = &Method::from_id(method).body().optimizer.convention;
+        known.get().or_else(|| Convention::of(self, &vm().target, method).map(|found| known.get_or_init(|| found)))
     }
 
     fn has_special_arrays(&self) -> bool {
