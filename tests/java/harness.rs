@@ -68,6 +68,18 @@ impl Jvm {
         Some(Jvm { words: [qemu, "-L".into(), root, "-cpu".into(), cpu.into(), vela].map(PathBuf::from).into(), home })
     }
 
+    /// Vela and HotSpot on JDK 28, whose libraries need the glibc that lies beside it. `None`, said loudly, without it.
+    pub fn early_access() -> Option<(Jvm, Jvm)> {
+        let Some(home) = env::var_os("VELA_TEST_JDK28").map(PathBuf::from) else {
+            _ = writeln!(std::io::stderr(), "*** SKIPPED the test on JDK 28: use scripts/test");
+            return None;
+        };
+        let libraries = home.join("../../x86_64-linux-gnu");
+        let mut vela = Jvm::vela(&home);
+        vela.words.splice(..0, [libraries.join("ld-linux-x86-64.so.2"), "--library-path".into(), libraries]);
+        Some((vela, Jvm::hotspot(&home)))
+    }
+
     pub fn command(&self) -> Command {
         let mut command = Command::new("timeout");
         command.args(["--kill-after=5", "300"]).args(&self.words).env("JAVA_HOME", &self.home);

@@ -10,3 +10,4 @@ mod native;
 mod programs;
 mod random;
 mod trouble;
+mod values;

@@ -322,8 +322,8 @@ impl<'a> Emitter<'a> {
                 let (returned, tail) = call.emit_in_line(self.m);
                 self.native_tails.push((call, tail));
                 returned
-}
-Op::CallByParts(_) => {
+            }
+            Op::CallByParts(_) => {
                 self.m.call(Callee::Reg(registers.method));
                 self.m.here()
             }

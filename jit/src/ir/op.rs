@@ -336,7 +336,7 @@ impl Op {
             Op::Guard(..) | Op::LoopEntry | Op::Boxed => Exits,
             Op::Poll => Safepoint,
             Op::New { .. } | Op::NewArray { .. } | Op::Lock | Op::Unlock => Throws,
-Op::Call | Op::CallByParts(_) | Op::Native(_) | Op::Runtime(_) | Op::NewMultiArray => Calls,
+            Op::Call | Op::CallByParts(_) | Op::Native(_) | Op::Runtime(_) | Op::NewMultiArray => Calls,
             Op::Initialize(_) | Op::RangeBarrier(_) | Op::VectorLoop(_) | Op::Result(_) => Ordered,
             Op::Goto | Op::If(_) | Op::Switch(_) | Op::Unwind | Op::Return | Op::Deoptimize(_) | Op::Unreachable => {
                 Terminator
@@ -401,7 +401,7 @@ Op::Call | Op::CallByParts(_) | Op::Native(_) | Op::Runtime(_) | Op::NewMultiArr
             Op::Store(access) | Op::Initialize(access) => AliasSet::of(access.alias),
             Op::Leaf(Some(alias)) => AliasSet::of(alias),
             Op::Atomic(..) | Op::Fence(Fence::Acquire | Fence::Full) | Op::Lock => AliasSet::SHARED,
-Op::Call | Op::CallByParts(_) | Op::Native(_) | Op::Runtime(_) => AliasSet::SHARED,
+            Op::Call | Op::CallByParts(_) | Op::Native(_) | Op::Runtime(_) => AliasSet::SHARED,
             Op::VectorLoop(_) => AliasSet::ELEMENTS,
             _ => AliasSet::EMPTY,
         }

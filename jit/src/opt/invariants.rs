@@ -105,7 +105,9 @@ impl Hoister<'_> {
         let entry = self.entry.as_ref().filter(|_| may_guard);
         match (op, entry) {
             // It may hold only for the classes or layouts that reach it.
-            (Op::Guard(..), _) if graph.class_subject(args[0]).is_some_and(|object| self.tested.contains(&object)) => return false,
+            (Op::Guard(..), _) if graph.class_subject(args[0]).is_some_and(|object| self.tested.contains(&object)) => {
+                return false;
+            }
             (Op::Guard(cond, _), Some(entry)) => {
                 entry.guard(graph, cond, args[0], args[1]);
                 return true;
