@@ -222,6 +222,13 @@ pub struct HookStubs {
     pub range: Cell<usize>,
 }
 
+impl HookStubs {
+    /// Where a hook's are in the [`ThreadState`].
+    pub const fn offset(hook: vela_gc::barrier::Hook) -> usize {
+        std::mem::offset_of!(ThreadState, hooks) + hook as usize * size_of::<HookStubs>()
+    }
+}
+
 /// Where to go on after a runtime call, if not at its return address. Unwinding, deoptimization and on-stack
 /// replacement all end here: the stub sets `sp`, copies `image_bytes` from `image` to `sp` upward, sets `fp`, loads
 /// `value` into the integer result register, clears `pc` and jumps to it.

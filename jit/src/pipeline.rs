@@ -31,6 +31,8 @@ pub struct Options {
     pub pass_limit: Option<usize>,
     /// Optional passes to leave out.
     pub disabled: Vec<String>,
+    /// The most copies of a scalar loop's body. With 1, no loop does several trips at a time.
+    pub most_unrolled: Option<usize>,
     pub stress: Option<Stress>,
     /// The processor to tune for, if not the typical one of the target.
     pub machine: Option<&'static Machine>,
@@ -58,6 +60,7 @@ pub struct Unit<'a> {
     pub runtime: &'a dyn Runtime,
     pub target: &'a Target,
     pub machine: &'static Machine,
+    pub most_unrolled: usize,
     pub assumptions: Vec<Assumption>,
     /// Where the code finds each parameter.
     pub(crate) parameters: Vec<regalloc::Place>,
@@ -128,6 +131,7 @@ pub const PASSES: &[Pass] = &[
     Pass::optional("barriers", opt::barriers::run).needs(Stage::Hoisted),
     Pass::optional("selects", opt::selects::run),
     Pass::optional("unroll", opt::unroll::run).needs(Stage::Hoisted),
+    Pass::optional("constants", opt::constants::run).needs(Stage::Hoisted),
     Pass::required("lower", lower::run).makes(Stage::Lowered),
 ];
 
@@ -149,6 +153,7 @@ impl Driver<'_> {
     fn allows(&mut self, name: &str) -> bool {
         self.steps += 1;
         self.options.pass_limit.is_none_or(|limit| self.steps <= limit)
+            && (name != "vectorize" || self.options.most_unrolled.is_none_or(|most| most > 1))
             && !self.options.disabled.iter().any(|disabled| disabled == name)
     }
 
@@ -199,6 +204,7 @@ pub fn compile(
         runtime,
         target,
         machine: options.machine.unwrap_or_else(|| Machine::typical(target)),
+        most_unrolled: options.most_unrolled.unwrap_or(usize::MAX),
         assumptions: Vec::new(),
         parameters,
         notes,

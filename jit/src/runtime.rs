@@ -105,6 +105,8 @@ pub enum Inlining {
     Default,
     Force,
     Never,
+    /// The method is empty, and a call of it only makes sure that its arguments are computed.
+    Blackhole,
 }
 
 /// The methods by which method handles call. They have no bytecode.

@@ -11,7 +11,7 @@ use vela_gc::layout::{self, state};
 use vela_gc::{Barriers, Encoding, Machine};
 
 use crate::abi::{ClassHeader, ClassId, DISPLAY, HookStubs, MethodHeader, Supertype};
-use crate::masm::Binary::{Add, And, Or, Shl, Shr, Sub, Xor};
+use crate::masm::Binary::{Add, And, Or, RotateRight, Shl, Shr, Sub, Xor};
 use crate::masm::Width::{W32, W64};
 use crate::masm::{Callee, Cond, Fence, Label, Masm, Mem, Operand, Order, Reg, Size, Test};
 
@@ -260,7 +260,7 @@ impl<'a> Emit<'a> {
     }
 
     fn stubs(&self, hook: Hook) -> Mem {
-        thread_field!(self.masm, hooks).plus((hook as usize * std::mem::size_of::<HookStubs>()) as i32)
+        self.masm.thread(HookStubs::offset(hook))
     }
 
     /// Adds to a temporary what of `base` does not fit an offset, and gives the rest.
@@ -338,7 +338,8 @@ pub fn size_of(ty: BasicType, encoding: Encoding) -> Size {
 /// A register with `reference` as the heap holds it: `temp`, or the reference's own.
 pub fn encode(m: &mut dyn Masm, encoding: Encoding, reference: Reg, temp: Reg) -> Reg {
     let Encoding::Compressed { shift: shift @ 1.. } = encoding else { return reference };
-    m.op64(Shr, temp, reference, i32::from(shift));
+    // The low bits are zero, and x86 can rotate into another register.
+    m.op64(RotateRight, temp, reference, i32::from(shift));
     temp
 }
 

@@ -46,6 +46,7 @@ pub fn create(options: Options, natives: fn(&Options) -> Natives) -> Result<&'st
         return Err(StartError::Exists);
     }
     let started = std::time::Instant::now();
+    print!("{}", options.directives.echo);
     let target = vector_length::choose_target(&options)?;
     let jdk = Jdk::open(&options.java_home)?;
     low::reserve().map_err(StartError::Memory)?;

@@ -1,12 +1,14 @@
 //! What a VM is started with.
 
 mod command;
+mod directives;
 mod help;
 mod table;
 
 use std::path::PathBuf;
 
 pub use self::command::{Action, Command, Main};
+pub use self::directives::{Directive, Directives};
 pub use self::help::{help, manual};
 
 /// Which tiers run methods.
@@ -63,6 +65,7 @@ impl Assertions {
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
+    pub directives: Directives,
     pub java_home: PathBuf,
     /// System properties, in order; they override the VM's own.
     pub properties: Vec<(String, String)>,

@@ -179,6 +179,10 @@ impl<'a> Builder<'a> {
                 return self.call(call, passed, !matches!(linker, Linker::Static | Linker::InvokeBasic), result);
             }
         }
+        if info.inlining == Inlining::Blackhole && info.is_ready {
+            args.iter().for_each(|&arg| _ = self.e.append(Op::Consume, Type::Void, &[arg]));
+            return Some(Value::NONE);
+        }
         if self.may_inline {
             let value = self.intrinsic(&info, args);
             if value.is_some() || !self.is_reachable() {

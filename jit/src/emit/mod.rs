@@ -274,7 +274,8 @@ impl<'a> Emitter<'a> {
                 self.m.mov32(to, entry);
                 self.m.bind(done);
             }
-            Op::Exception | Op::KeepAlive => {}
+            Op::Exception | Op::KeepAlive | Op::Consume => {}
+            Op::Hold => self.copy(step.target(), step.args[0], node.ty),
             Op::VectorLoop(number) => {
                 let inputs: Vec<_> = step.args.iter().map(|&place| self.operand(place)).collect();
                 self.graph.vector_loops[number as usize].emit(self.m, &inputs, &step.temps);

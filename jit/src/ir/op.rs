@@ -197,10 +197,12 @@ pub enum Op {
     Param(u16),
     /// The exception that a landing pad receives. First in its block.
     Exception,
-    /// The reference at this offset in the `ThreadState`, which may be another after any call.
+    /// The word at this offset in the `ThreadState`, which may be another after any call.
     Thread(u16),
     /// One operand for each predecessor.
     Phi,
+    /// `(constant object)`: the same, but it can stay in a register.
+    Hold,
     Unary(UnaryOp),
     Binary(BinaryOp),
     /// `(a, b, c)`: `a * b + c`, rounded once.
@@ -271,6 +273,8 @@ pub enum Op {
     Guard(Cond, Trap),
     /// `(value)`: keeps it alive up to here.
     KeepAlive,
+    /// `(value)`: does nothing, but the value must have been computed, or allocated.
+    Consume,
     /// `(inputs..)`: runs the graph's vector loop of that number. Keeps no floating-point register.
     VectorLoop(u32),
     /// `(vector loop)`: one of its results. These follow it at once.
@@ -331,8 +335,9 @@ impl Op {
             Op::Load(access) if access.is_plain() => Checked,
             Op::Load(access) if access.order == Order::Plain => Pinned,
             Op::Param(_) | Op::SameBytes | Op::Thread(_) | Op::Exception | Op::Phi | Op::Pack(_) => Pinned,
-            Op::PartsEntry(_) | Op::Returned(_) => Pinned,
-            Op::Load(_) | Op::Store(_) | Op::Atomic(..) | Op::Fence(_) | Op::Leaf(_) | Op::KeepAlive => Ordered,
+            Op::Load(_) | Op::Store(_) | Op::Atomic(..) | Op::Fence(_) | Op::Leaf(_) => Ordered,
+            Op::KeepAlive | Op::Consume => Ordered,
+            Op::Hold | Op::PartsEntry(_) | Op::Returned(_) => Pinned,
             Op::Guard(..) | Op::LoopEntry | Op::Boxed => Exits,
             Op::Poll => Safepoint,
             Op::New { .. } | Op::NewArray { .. } | Op::Lock | Op::Unlock => Throws,

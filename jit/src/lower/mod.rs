@@ -10,10 +10,10 @@ pub use needs::{Clobbers, Needs, Use, needs, parameters};
 use smallvec::SmallVec;
 
 use crate::analysis::reverse_postorder;
-use crate::ir::{Access, Args, BinaryOp, Block, Cond, Graph, Op, Order, Table, Type, UnaryOp, Value};
+use crate::ir::{Access, Args, BinaryOp, Block, Cond, Graph, Op, Table, Type, UnaryOp, Value};
 use crate::machine::Machine;
 use crate::opt::branches::count_uses;
-use crate::opt::clean;
+use crate::opt::{barriers, clean};
 use crate::pipeline::Unit;
 
 const MOST_INDICES: usize = 32;
@@ -27,10 +27,8 @@ struct Lowering<'a> {
     indices: SmallVec<[Value; 8]>,
     /// The indices of flat elements that this block has multiplied, with the factor and the product.
     products: Vec<((Value, u32), Value)>,
-    /// The objects allocated since the last safepoint.
-    young: SmallVec<[Value; 2]>,
-    /// The offsets in the newest of them that have been written, while nothing else can have written to it.
-    written: Option<SmallVec<[i32; 8]>>,
+    /// The newest object, and the offsets in it that have been written, while nothing else can have written to it.
+    written: Option<(Value, SmallVec<[i32; 8]>)>,
 }
 
 pub fn run(unit: &mut Unit) {
@@ -44,12 +42,10 @@ pub fn run(unit: &mut Unit) {
         uses,
         indices: SmallVec::new(),
         products: Vec::new(),
-        young: SmallVec::new(),
         written: None,
     };
     for &block in &order {
         (pass.block, pass.written) = (block, None);
-        pass.young.clear();
         pass.indices.clear();
         pass.products.clear();
         for value in std::mem::take(&mut pass.graph[block].nodes) {
@@ -60,6 +56,7 @@ pub fn run(unit: &mut Unit) {
     }
     graph.commit();
     clean::unused_nodes(graph, &order);
+    barriers::drop_covered(graph, &unit.runtime.barriers());
     for &block in &order {
         for succ in graph[block].succs.clone() {
             if graph[block].succs.len() > 1 && graph[succ].preds.len() > 1 {
@@ -90,13 +87,9 @@ impl Lowering<'_> {
             }
             _ => self.test(value),
         }
-        if op.may_safepoint() {
-            self.young.clear();
-        }
         if matches!(op, Op::New { .. } | Op::NewArray { .. }) {
-            self.young.push(value);
-            self.written = Some(SmallVec::new());
-        } else if !matches!(op, Op::Store(_)) && !op.writes().is_empty() {
+            self.written = Some((value, SmallVec::new()));
+        } else if op.may_safepoint() || !matches!(op, Op::Store(_)) && !op.writes().is_empty() {
             self.written = None;
         }
         self.graph.place(self.block, value);
@@ -185,10 +178,8 @@ impl Lowering<'_> {
     fn store(&mut self, value: Value, access: Access) -> bool {
         let access = self.address(value, access, 1);
         let args = &self.graph[value].args;
-        let is_young = self.young.contains(&args[0]);
-        let is_fixed = self.young.last() == Some(&args[0]) && args.len() == 2 && access.is_plain();
         match &mut self.written {
-            Some(written) if is_fixed => {
+            Some((newest, written)) if *newest == args[0] && args.len() == 2 && access.is_plain() => {
                 if self.graph.as_constant(args[1]) == Some(0) && !written.contains(&access.offset) {
                     return false;
                 }
@@ -196,8 +187,7 @@ impl Lowering<'_> {
             }
             written => *written = None,
         }
-        self.graph[value].op =
-            if is_young && access.order == Order::Plain { Op::Initialize(access) } else { Op::Store(access) };
+        self.graph[value].op = Op::Store(access);
         true
     }
 }

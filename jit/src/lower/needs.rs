@@ -107,7 +107,7 @@ pub fn needs(unit: &Unit, value: Value) -> Needs {
             Needs { temps: 1, result_is_apart: true, ..plain(smallvec![Any; args.len()]) }
         }
         Op::Lock | Op::Unlock | Op::RangeBarrier(_) => Needs { temps: 2, ..in_registers() },
-        Op::KeepAlive => plain(smallvec![Any]),
+        Op::KeepAlive | Op::Consume | Op::Hold => plain(smallvec![Any]),
         Op::Returned(location) => Needs { result: Some(place_of(location, Place::Outgoing)), ..Needs::default() },
         Op::Call | Op::CallByParts(_) => {
             call(Some(Fixed(Place::Integer(registers.method))), target.java_arguments(floats(&args[1..])))

@@ -4,6 +4,7 @@ pub mod barriers;
 pub mod boxes;
 pub mod branches;
 pub mod clean;
+pub mod constants;
 pub mod editor;
 pub mod escape;
 mod facts;

@@ -15,7 +15,7 @@ pub fn run(unit: &mut Unit) {
     for of in cfg.loops.iter().filter(|of| of.parent.is_some() && of.span.len() == 2) {
         let graph = &mut unit.graph;
         if let Some(counted) = CountedLoop::of(graph, &cfg, of)
-            && let Some(trips) = trips(graph, &counted)
+            && let Some(trips) = trips(graph, &counted).filter(|&trips| trips <= unit.most_unrolled)
             && graph.terminator(counted.body).op == Op::Goto
             && trips * cfg.nodes(graph, of).count() <= MOST_NODES
             && cfg.nodes(graph, of).all(|node| !graph[node].op.may_throw())

@@ -184,6 +184,21 @@ class Unroll {
 }
 
 class Lower {
+    static Object[] dropsBarriersOfANewArrayAcrossBranches(Object item, boolean first) {
+        Object[] pair = new Object[2];
+        if (first) pair[0] = item;
+        else pair[1] = item;
+        return pair;
+    }
+
+    static void dropsTheBarrierOfASecondStore(Object[] to, Object item, int[] counts) {
+        to[0] = to[3];
+        counts[0]++;
+        to[0] = to[1];
+        counts[1] = System.identityHashCode(item);
+        to[0] = to[2];
+    }
+
     static int dividesByMultiplying(int x) { return x / 10; }
     static long takesARemainderByShifting(long x) { return x % 8; }
     static int multipliesByAdding(int x) { return x * 9; }

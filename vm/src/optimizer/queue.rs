@@ -135,6 +135,7 @@ fn options(method: &Method, number: usize) -> Option<Options> {
         pass_limit: settings.pass_limit.filter(|_| limit.is_none_or(|limit| number == limit)),
         machine: Some(listing::machine()),
         disabled: settings.disabled.clone(),
+        most_unrolled: settings.most_unrolled,
         stress: settings
             .random_deoptimization
             .map(|seed| Stress { seed: seed ^ (number as u64) << 32, counter: *STRESS_COUNTER }),

@@ -28,6 +28,8 @@ pub struct Settings {
     pub assembly: bool,
     /// The processor to tune for, if not this one.
     pub machine: Option<&'static Machine>,
+    /// The most copies of a loop's body.
+    pub most_unrolled: Option<usize>,
     pub threads: Option<usize>,
 }
 

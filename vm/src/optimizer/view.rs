@@ -26,6 +26,7 @@ use crate::class::{Annotations, Role};
 use crate::exec::{foreign, native};
 use crate::link::{invoke, is_ready, member_name};
 use crate::memory::arena::Pin;
+use crate::options::Directive;
 use crate::{Class, Field, Handle, Loader, Method, Mutator, Root, Thread, library, vm};
 
 /// The boot packages whose final fields nothing changes behind the compiler's back.
@@ -178,6 +179,9 @@ impl View {
             Some(Role::Linker(invoke::Linker::Native)) => Some(Linker::Native),
             _ => None,
         };
+        let is_empty = method.is_static() && !method.is_synchronized() && body.code.is_some_and(|code| code.bytes.len() == 1);
+        let directives = || vm().options.directives.of(holder.name.0, method.name().0, method.descriptor().0);
+        let directive = directives().find(|&directive| directive != Directive::Blackhole);
         let is_lambda_form = annotations.has(Annotations::LAMBDA_FORM);
         MethodInfo {
             id: method.id(),
@@ -193,6 +197,9 @@ impl View {
             inlining: match () {
                 _ if method.shows_its_locals() => Inlining::Never,
                 _ if annotations.has(Annotations::DONT_INLINE | Annotations::CHANGES_CURRENT_THREAD) => Inlining::Never,
+                _ if is_empty && directives().any(|directive| directive == Directive::Blackhole) => Inlining::Blackhole,
+                _ if directive == Some(Directive::DontInline) => Inlining::Never,
+                _ if directive == Some(Directive::Inline) => Inlining::Force,
                 _ if annotations.has(Annotations::FORCE_INLINE) || is_lambda_form => Inlining::Force,
                 _ => Inlining::Default,
             },

@@ -215,6 +215,11 @@ const COMPILERS: &[Spec] = options! { c, v;
         };
     "-XX:CompileThresholdScaling=" Joined("FACTOR"), "scale how hot a method must be to move up" =>
         c.options.threshold_scale = Some(number(v)?);
+    "-XX:CompileCommand=" Joined("COMMAND,Class::method"), "inline, dontinline, blackhole or quiet; others are ignored" =>
+        c.options.directives.add(v)?;
+    "-XX:CompileCommandFile=" Joined("FILE"), "the same, with a command on each line" => c.options.directives.add_file(v)?;
+    "-XX:LoopMaxUnroll=" Joined("COUNT"), "the most copies of a scalar loop's body; 1 turns off vector loops too" =>
+        c.options.optimizer.most_unrolled = Some(number(v)?);
     "PrintCompilation" Switch, "print a line for each compilation" => c.options.print_compilation = v == "+";
     "-XX:CICompilerCount=" Joined("COUNT"), "the most threads that optimize" =>
         c.options.optimizer.threads = Some(number(v)?);
@@ -252,7 +257,7 @@ const COMPILERS: &[Spec] = options! { c, v;
 /// `-XX:-Name` and `-XX:Name=value`; one that starts with `-` is the start of an option.
 pub(super) const HINTS: &str = "-server -client -Xshare: -Xnoclassgc -Xdiag -Xlog:disable --illegal-access= \
     AlwaysPreTouch AutoBoxCacheMax AutoCreateSharedArchive ClassUnloading CompactStrings \
-    CompileCommand CompileCommandFile CompileThreshold CompressedClassSpaceSize CreateCoredumpOnCrash \
+    CompileThreshold CompressedClassSpaceSize CreateCoredumpOnCrash \
     DoEscapeAnalysis EnableDynamicAgentLoading ErrorFile ExplicitGCInvokesConcurrent FreqInlineSize GCTimeRatio \
     HeapDumpPath InitialCodeCacheSize InitialRAMPercentage InlineSmallCode LoopUnrollLimit \
     MaxHeapFreeRatio MaxInlineLevel MaxInlineSize MaxNewSize MaxTenuringThreshold MetaspaceSize \
