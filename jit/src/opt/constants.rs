@@ -20,10 +20,15 @@ pub fn run(unit: &mut Unit) {
             continue;
         }
         let blocks = cfg.blocks(of).iter().filter(|&&block| cfg.frequency[block] >= SHARE * cfg.frequency[of.header]);
-        let users: Vec<Value> = blocks.flat_map(|&block| graph.contents(block)).filter(|&node| graph[node].op != Op::Phi).collect();
+        let users: Vec<Value> =
+            blocks.flat_map(|&block| graph.contents(block)).filter(|&node| graph[node].op != Op::Phi).collect();
         let mut spare = registers.saturating_sub(occupied(graph, &cfg, of, &users));
         let mut held: Vec<(Value, Value)> = Vec::new();
-        for (user, index) in users.iter().flat_map(|&user| (0..graph[user].args.len()).map(move |index| (user, index))).collect::<Vec<_>>() {
+        for (user, index) in users
+            .iter()
+            .flat_map(|&user| (0..graph[user].args.len()).map(move |index| (user, index)))
+            .collect::<Vec<_>>()
+        {
             let object = graph[user].args[index];
             if spare > 0 && graph.as_object(object).is_some() && held.iter().all(|pair| pair.0 != object) {
                 held.push((object, graph.append(of.preheader(graph), Op::Hold, Type::Ref, &[object])));

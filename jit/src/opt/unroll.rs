@@ -40,7 +40,9 @@ pub fn run(unit: &mut Unit) {
         let (graph, header) = (&mut unit.graph, of.header);
         let copies = copies(graph, &cfg, of, unit.most_unrolled);
         let inside: Vec<Block> = graph[header].succs.iter().copied().filter(|&succ| cfg.contains(of, succ)).collect();
-        let (2.., &[preheader, latch], &[body], Op::If(_)) = (copies, &graph[header].preds[..], &inside[..], graph.terminator(header).op) else {
+        let (2.., &[preheader, latch], &[body], Op::If(_)) =
+            (copies, &graph[header].preds[..], &inside[..], graph.terminator(header).op)
+        else {
             continue;
         };
         let (phis, ops) = (graph[header].phis.to_vec(), cfg.nodes(graph, of).map(|node| graph[node].op).collect());
@@ -63,7 +65,8 @@ fn copies(graph: &Graph, cfg: &Cfg, of: &Loop, allowed: usize) -> usize {
     let blocks = cfg.blocks(of);
     let poll = graph[of.header].nodes.first().copied().filter(|&node| graph[node].op == Op::Poll);
     let stays = |&block: &Block| graph[block].succs.iter().all(|&succ| cfg.contains(of, succ));
-    let is_simple = |node: Value| Some(node) == poll || !graph[node].op.may_safepoint() && !graph[node].op.clobbers_registers();
+    let is_simple =
+        |node: Value| Some(node) == poll || !graph[node].op.may_safepoint() && !graph[node].op.clobbers_registers();
     let is_suitable = blocks[1..].iter().all(stays)
         && cfg.nodes(graph, of).all(is_simple)
         && graph[of.header].nodes.iter().all(|&node| Some(node) == poll || graph[node].op.is_repeatable())
@@ -92,7 +95,8 @@ fn unroll_counted(graph: &mut Graph, original: &Original, counted: &CountedLoop,
 
     let (main, rest) = original.split(graph);
     let (main_phis, first) = (graph[main].phis.to_vec(), graph.new_block());
-    let counter = main_phis[original.phis.iter().position(|&phi| phi == counted.counter).expect("the counter is a phi")];
+    let counter =
+        main_phis[original.phis.iter().position(|&phi| phi == counted.counter).expect("the counter is a phi")];
     graph.branch(main, cond, [counter, bound], [first, rest], 1.0 - copies as f32 / original.trips);
     original.repeat(graph, [main, first], None, copies);
     original.finish(graph, main_phis, 1.0 - 2.0 / (copies as f32 + 1.0));
@@ -133,12 +137,22 @@ impl Original<'_> {
 
     /// Copies trips from `first` round to `main`. Each keeps its test, if it has an `exit` to go to. Gives what the phis
     /// are at the start of each.
-    fn repeat(&self, graph: &mut Graph, [main, first]: [Block; 2], exit: Option<Block>, copies: usize) -> Vec<Vec<Value>> {
+    fn repeat(
+        &self,
+        graph: &mut Graph,
+        [main, first]: [Block; 2],
+        exit: Option<Block>,
+        copies: usize,
+    ) -> Vec<Vec<Value>> {
         let (mut block, mut carried, mut starts) = (first, graph[main].phis.to_vec(), Vec::new());
         for _ in 0..copies {
             let mut values: FxHashMap<Value, Value> = self.phis.iter().copied().zip(carried.iter().copied()).collect();
             block = copy_trip(graph, self, block, exit, &mut values);
-            let next = self.phis.iter().map(|&phi| graph[phi].args[1]).map(|input| values.get(&input).copied().unwrap_or(input));
+            let next = self
+                .phis
+                .iter()
+                .map(|&phi| graph[phi].args[1])
+                .map(|input| values.get(&input).copied().unwrap_or(input));
             starts.push(std::mem::replace(&mut carried, next.collect()));
         }
         graph.goto(block, main);
@@ -152,12 +166,19 @@ impl Original<'_> {
     fn finish(&self, graph: &mut Graph, values: Vec<Value>, repeats: f32) {
         self.phis.iter().zip(values).for_each(|(&phi, value)| graph[phi].args[0] = value);
         let header = &mut graph[self.blocks[0]];
-        header.chances = if header.succs[0] == self.body { [repeats, 1.0 - repeats] } else { [1.0 - repeats, repeats] }.into();
+        header.chances =
+            if header.succs[0] == self.body { [repeats, 1.0 - repeats] } else { [1.0 - repeats, repeats] }.into();
     }
 }
 
 /// Copies one trip, starting in `first`, and returns the block in which it ends.
-fn copy_trip(graph: &mut Graph, of: &Original, first: Block, exit: Option<Block>, values: &mut FxHashMap<Value, Value>) -> Block {
+fn copy_trip(
+    graph: &mut Graph,
+    of: &Original,
+    first: Block,
+    exit: Option<Block>,
+    values: &mut FxHashMap<Value, Value>,
+) -> Block {
     let (header, last) = (of.blocks[0], graph.new_block());
     let mut copies: FxHashMap<Block, Block> = of.blocks[1..].iter().map(|&block| (block, graph.new_block())).collect();
     copies.insert(header, first);

@@ -179,7 +179,8 @@ impl View {
             Some(Role::Linker(invoke::Linker::Native)) => Some(Linker::Native),
             _ => None,
         };
-        let is_empty = method.is_static() && !method.is_synchronized() && body.code.is_some_and(|code| code.bytes.len() == 1);
+        let is_empty =
+            method.is_static() && !method.is_synchronized() && body.code.is_some_and(|code| code.bytes.len() == 1);
         let directives = || vm().options.directives.of(holder.name.0, method.name().0, method.descriptor().0);
         let directive = directives().find(|&directive| directive != Directive::Blackhole);
         let is_lambda_form = annotations.has(Annotations::LAMBDA_FORM);

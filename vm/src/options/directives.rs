@@ -47,7 +47,9 @@ impl Directives {
     pub(super) fn add(&mut self, command: &str) -> Outcome {
         let (name, pattern) = command.trim().split_once([',', ' ', '\t']).unwrap_or((command.trim(), ""));
         self.is_quiet |= name == "quiet";
-        let Some(&(name, directive)) = NAMES.iter().find(|known| known.0.eq_ignore_ascii_case(name)) else { return Ok(()) };
+        let Some(&(name, directive)) = NAMES.iter().find(|known| known.0.eq_ignore_ascii_case(name)) else {
+            return Ok(());
+        };
         let (names, descriptor) = pattern.split_at(pattern.find('(').unwrap_or(pattern.len()));
         let names = names.trim_matches([',', ' ', '\t']);
         let parts = names.split_once("::").or_else(|| names.split_once([',', ' '])).or_else(|| names.rsplit_once('.'));
@@ -69,7 +71,9 @@ impl Directives {
     /// The directives for a method, the latest first.
     pub fn of(&self, class: &[u8], method: &[u8], descriptor: &[u8]) -> impl Iterator<Item = Directive> {
         let applies = move |rule: &&Rule| {
-            matches(&rule.class, class) && matches(&rule.method, method) && descriptor.starts_with(rule.descriptor.as_bytes())
+            matches(&rule.class, class)
+                && matches(&rule.method, method)
+                && descriptor.starts_with(rule.descriptor.as_bytes())
         };
         self.rules.iter().rev().filter(applies).map(|rule| rule.directive)
     }
@@ -86,7 +90,15 @@ mod tests {
             directives.add(command).unwrap();
             directives.of(b"a/b/Sink", b"consume", b"(I)V").next()
         };
-        for pattern in ["a.b.Sink::consume", "a/b/Sink.consume", "a/b/Sink consume", "a/b/Sink,consume,(I)V", "*Sink.con*", "*::*sum*", "*"] {
+        for pattern in [
+            "a.b.Sink::consume",
+            "a/b/Sink.consume",
+            "a/b/Sink consume",
+            "a/b/Sink,consume,(I)V",
+            "*Sink.con*",
+            "*::*sum*",
+            "*",
+        ] {
             assert_eq!(found(&format!("dontinline,{pattern}")), Some(Directive::DontInline), "{pattern}");
         }
         for pattern in ["Sink::consume", "a/b/Sink.con", "a/b/Sink.consume(J)V"] {

@@ -79,6 +79,7 @@ fn visit(graph: &mut Graph, value: Value, barriers: &Barriers, facts: &mut Facts
     let always_marks = !is_null && barriers.set.cards.is_none_or(|cards| !cards.only_across_regions);
     let is_marked = is_new || always_marks && learn(Fact::Marked(slot));
     if learn(Fact::Logged(slot)) {
-        graph[value].op = if is_marked && access.order == Order::Plain { Op::Initialize(access) } else { Op::Store(covered) };
+        graph[value].op =
+            if is_marked && access.order == Order::Plain { Op::Initialize(access) } else { Op::Store(covered) };
     }
 }
