@@ -15,7 +15,7 @@ use crate::watch::Watch;
 
 /// One card covers `1 << CARD_SHIFT` bytes of heap.
 pub const CARD_SHIFT: u8 = 9;
-/// A card that may hold a reference to a young object. It is zero because AArch64 has a register for that.
+/// A card that may hold a reference to a young object. It is zero, which is quickest to test for and to store.
 pub const DIRTY: u8 = 0;
 
 /// How references are held in fields and elements. Null is 0 in both.
@@ -102,11 +102,12 @@ pub trait Machine {
     /// Does `then` if `value` has any bit from `bit` up.
     fn when_any_from(&mut self, value: Self::Word, bit: u8, then: impl FnOnce(&mut Self));
 
-    /// Stores `byte` at `base + index`, and may use up `index`. `base` is nearly always 0, but may be any value.
-    fn store_byte(&mut self, base: usize, index: Self::Word, byte: u8);
+    /// Zeroes the byte at `base + index`, and may use up `index`. `base` is nearly always 0, but may be any value. A byte
+    /// that is zero already is only read, so threads do not fight over its cache line. The next three may be read too.
+    fn clear_byte(&mut self, base: usize, index: Self::Word);
 
-    /// Stores `byte` from `base + first` to `base + last` inclusive, and may use up both. `first <= last`.
-    fn fill_bytes(&mut self, base: usize, first: Self::Word, last: Self::Word, byte: u8);
+    /// Zeroes the bytes from `base + first` to `base + last` inclusive, and may use up both. `first <= last`.
+    fn clear_bytes(&mut self, base: usize, first: Self::Word, last: Self::Word);
 
     /// Runs the hook if it is armed. It changes no register.
     fn hook(&mut self, hook: Hook, slot: Self::Slot);
@@ -225,7 +226,7 @@ impl Barriers {
         let mark = |machine: &mut M| {
             let address = machine.address(slot);
             let card = machine.shift_right(address, CARD_SHIFT);
-            machine.store_byte(base, card, DIRTY);
+            machine.clear_byte(base, card);
         };
         let Some(value) = value.filter(|_| only_across_regions) else { return mark(machine) };
         let address = machine.address(slot);
@@ -251,7 +252,7 @@ impl Barriers {
         if let Some(CardMarks { base, .. }) = self.set.cards {
             let first = machine.shift_right(first, CARD_SHIFT);
             let last = machine.shift_right(last, CARD_SHIFT);
-            machine.fill_bytes(base, first, last, DIRTY);
+            machine.clear_bytes(base, first, last);
         }
     }
 }
@@ -286,14 +287,17 @@ impl Machine for Direct {
     }
 
     #[inline]
-    fn store_byte(&mut self, base: usize, index: usize, byte: u8) {
+    fn clear_byte(&mut self, base: usize, index: usize) {
         // SAFETY: barriers index their own tables, by slots of the heap. Collectors read them only after a safepoint.
-        unsafe { AtomicU8::from_ptr(base.wrapping_add(index) as *mut u8) }.store(byte, Relaxed);
+        let byte = unsafe { AtomicU8::from_ptr(base.wrapping_add(index) as *mut u8) };
+        if byte.load(Relaxed) != 0 {
+            byte.store(0, Relaxed);
+        }
     }
 
     #[inline]
-    fn fill_bytes(&mut self, base: usize, first: usize, last: usize, byte: u8) {
-        (first..last + 1).for_each(|index| self.store_byte(base, index, byte));
+    fn clear_bytes(&mut self, base: usize, first: usize, last: usize) {
+        (first..last + 1).for_each(|index| self.clear_byte(base, index));
     }
 
     #[inline]

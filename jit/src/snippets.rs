@@ -263,6 +263,10 @@ impl<'a> Emit<'a> {
         self.masm.thread(HookStubs::offset(hook))
     }
 
+    fn call_if_set(&mut self, stub: Mem, address: Mem) {
+        self.masm.rarely(Test::nonzero(W32, stub), move |m| m.call_with_address(stub, address));
+    }
+
     /// Adds to a temporary what of `base` does not fit an offset, and gives the rest.
     fn rebase(&mut self, base: usize, index: Reg) -> i32 {
         i32::try_from(base as i64).unwrap_or_else(|_| {
@@ -300,23 +304,23 @@ impl Machine for Emit<'_> {
     }
 
     fn hook(&mut self, hook: Hook, slot: Mem) {
-        self.masm.call_if_set(self.stubs(hook), slot);
+        self.call_if_set(self.stubs(hook), slot);
     }
 
     fn hook_range(&mut self, hook: Hook, first: Reg, last: Reg) {
         set_runtime_arguments(self.masm, &[last.into()]);
-        self.masm.call_if_set(self.stubs(hook).plus(offset_of!(HookStubs, range) as i32), Mem::at(first, 0));
+        self.call_if_set(self.stubs(hook).plus(offset_of!(HookStubs, range) as i32), Mem::at(first, 0));
     }
 
-    fn store_byte(&mut self, base: usize, index: Reg, byte: u8) {
-        let offset = self.rebase(base, index);
-        self.masm.store(Size::U8, Order::Plain, Mem::at(index, offset), Operand::Imm(byte.into()));
+    fn clear_byte(&mut self, base: usize, index: Reg) {
+        let byte = Mem::at(index, self.rebase(base, index));
+        self.masm.rarely(Test::any_bits(W32, byte, 0xff), move |m| m.store(Size::U8, Order::Plain, byte, 0.into()));
     }
 
-    fn fill_bytes(&mut self, base: usize, first: Reg, last: Reg, byte: u8) {
+    fn clear_bytes(&mut self, base: usize, first: Reg, last: Reg) {
         let (offset, _) = (self.rebase(base, first), self.rebase(base, last));
         let again = self.masm.here();
-        self.masm.store(Size::U8, Order::Plain, Mem::at(first, offset), Operand::Imm(byte.into()));
+        self.masm.store(Size::U8, Order::Plain, Mem::at(first, offset), 0.into());
         self.masm.op64(Add, first, first, 1);
         self.masm.branch64(Cond::BelowEq, first, last, again);
     }

@@ -31,8 +31,10 @@ impl Cards {
     /// Tries for the place where `base` is 0, which saves every barrier an addition and a register.
     pub fn new(heap: Range<usize>) -> Option<Cards> {
         let (first, count) = (heap.start >> CARD_SHIFT, heap.len() >> CARD_SHIFT);
-        let unbiased = (first + count <= METADATA).then(|| Mapping::at(first, count)).flatten();
-        let memory = unbiased.or_else(|| Mapping::anywhere(count))?;
+        // A barrier may read a whole word.
+        let bytes = count + size_of::<u32>();
+        let unbiased = (first + bytes <= METADATA).then(|| Mapping::at(first, bytes)).flatten();
+        let memory = unbiased.or_else(|| Mapping::anywhere(bytes))?;
         // SAFETY: zero is a valid integer.
         let starts = unsafe { Table::zeroed(count)? };
         Some(Cards { base: memory.range().start.wrapping_sub(first), _memory: memory, heap: heap.start, starts })

@@ -3,7 +3,7 @@
 //! A branch or an alignment is a *gap*: it takes no room until [`Buffer::finish`] has sized them all. Branches start
 //! short and only grow, so sizing ends. A place is therefore a byte position plus the number of gaps before it.
 
-use super::Mem;
+use super::Masm;
 use crate::target::Cpu;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
@@ -44,13 +44,8 @@ enum Data {
     Addresses(Vec<Label>),
 }
 
-/// A rare call that has yet to be assembled.
-pub(super) struct Detour {
-    pub entry: Label,
-    pub back: Label,
-    pub stub: Mem,
-    pub address: Mem,
-}
+/// Rare code that has yet to be assembled: where it starts, where it goes on, and what it does.
+pub(super) type Detour = (Label, Label, Box<dyn FnOnce(&mut dyn Masm)>);
 
 pub struct Buffer {
     pub(super) detours: Vec<Detour>,

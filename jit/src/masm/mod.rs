@@ -12,7 +12,6 @@ pub mod x64;
 pub use buffer::{Buffer, Code, Label};
 pub use operand::*;
 
-use self::buffer::Detour;
 use crate::target::{Registers, Target};
 
 pub trait Masm {
@@ -126,19 +125,19 @@ impl dyn Masm + '_ {
         self.buffer().align(bytes);
     }
 
-    /// Does [`Masm::call_with_address`] if `stub` holds one, which is rare: the call lies after all other code.
-    pub fn call_if_set(&mut self, stub: Mem, address: Mem) {
+    /// Does what `rare` assembles if the test holds. That lies after all other code.
+    pub fn rarely(&mut self, test: Test, rare: impl FnOnce(&mut dyn Masm) + 'static) {
         let entry = self.label();
-        self.branch(Test::nonzero(Width::W32, stub), entry);
+        self.branch(test, entry);
         let back = self.here();
-        self.buffer().detours.push(Detour { entry, back, stub, address });
+        self.buffer().detours.push((entry, back, Box::new(rare)));
     }
 
     /// Takes the code, with the shortest branches that reach.
     pub fn finish(&mut self) -> Code {
-        for Detour { entry, back, stub, address } in std::mem::take(&mut self.buffer().detours) {
+        for (entry, back, rare) in std::mem::take(&mut self.buffer().detours) {
             self.bind(entry);
-            self.call_with_address(stub, address);
+            rare(self);
             self.jump(back);
         }
         self.buffer().finish()
