@@ -191,12 +191,13 @@ class Lower {
         return pair;
     }
 
-    static void dropsTheBarrierOfASecondStore(Object[] to, Object item, int[] counts) {
+    static int[] dropsTheBarrierOfASecondStoreUntilASafepoint(Object[] to, int[] counts) {
         to[0] = to[3];
         counts[0]++;
         to[0] = to[1];
-        counts[1] = System.identityHashCode(item);
+        int[] made = new int[counts[0]];
         to[0] = to[2];
+        return made;
     }
 
     static int dividesByMultiplying(int x) { return x / 10; }
