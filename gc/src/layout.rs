@@ -6,7 +6,8 @@ pub const CLASS_OFFSET: i32 = 0;
 pub const STATE_OFFSET: i32 = 4;
 /// The first field of an instance.
 pub const HEADER_BYTES: i32 = 8;
-/// An array's 32-bit length.
+/// An array's 32-bit length. Read as 64 bits it is the same, but negative if the array is [flat](class::FLAT), so that
+/// one comparison can check both an index and the layout.
 pub const LENGTH_OFFSET: i32 = 8;
 /// An array's first element.
 pub const ELEMENTS_OFFSET: i32 = 16;

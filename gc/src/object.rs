@@ -56,6 +56,9 @@ impl Object {
         // SAFETY: passed on to the caller.
         let object = unsafe { Object::initialize(address, class) };
         object.word(LENGTH_OFFSET as usize).store(length, Relaxed);
+        if class & crate::layout::class::FLAT != 0 {
+            object.word(LENGTH_OFFSET as usize + 4).store(1 << 31, Relaxed);
+        }
         object
     }
 

@@ -27,7 +27,7 @@ impl Emitter<'_> {
             };
             let node = &graph[step.value];
             let offset = match (node.op, node.args.len()) {
-                (Op::ClassOf | Op::Length, _) => Some(0),
+                (Op::ClassOf | Op::Length | Op::PlainIndex(_), _) => Some(0),
                 (Op::Load(access), 1) | (Op::Store(access), 2) => u32::try_from(access.offset).ok(),
                 _ => None,
             };

@@ -57,8 +57,18 @@ pub fn run(unit: &Unit, request: Request, allocation: &Allocation) -> (Code, Tab
 
     let nodes = || allocation.cfg.order.iter().flat_map(|&block| graph.contents(block)).map(|value| &graph[value]);
     let mut is_index = graph.nodes.side(false);
-    let widens =
-        |op| matches!(op, Op::Phi | Op::Load(_) | Op::Store(_) | Op::Initialize(_) | Op::Switch(_) | Op::VectorLoop(_));
+    let widens = |op| {
+        matches!(
+            op,
+            Op::Phi
+                | Op::PlainIndex(_)
+                | Op::Load(_)
+                | Op::Store(_)
+                | Op::Initialize(_)
+                | Op::Switch(_)
+                | Op::VectorLoop(_)
+        )
+    };
     nodes().filter(|node| widens(node.op)).flat_map(|node| &node.args).for_each(|&arg| is_index[arg] = true);
     let calls = nodes().any(|node| matches!(node.op, Op::Call | Op::Native(_)));
     let has_frame = request.osr_bci.is_some()
@@ -285,6 +295,11 @@ impl<'a> Emitter<'a> {
                 let failed = self.exit(step);
                 self.branch_unless(cond, step, failed);
             }
+            Op::PlainIndex(_) => {
+                let (failed, length) = (self.exit(step), Mem::at(step.args[0].reg(), vela_gc::layout::LENGTH_OFFSET));
+                self.m.branch64(crate::masm::Cond::Ge, step.args[1].reg(), length, failed);
+            }
+
             Op::Poll => self.with_slow_path(RuntimeCall::Poll, &[], step, snippets::poll),
             op if op.clobbers_registers() => self.call(step),
             Op::Unary(_)

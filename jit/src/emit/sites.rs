@@ -95,7 +95,11 @@ impl Sites {
             on_exception: if catches { OnException::Deoptimize } else { OnException::Propagate },
             result: basic_type(node.ty),
             result_by_parts: if let Op::CallByParts(class) = node.op { class } else { None },
-            trap: if let Op::Guard(_, trap) | Op::Deoptimize(trap) = node.op { Some(trap) } else { None },
+            trap: if let Op::Guard(_, trap) | Op::PlainIndex(trap) | Op::Deoptimize(trap) = node.op {
+                Some(trap)
+            } else {
+                None
+            },
         });
         self.labels.push((returned, pad));
     }

@@ -271,6 +271,8 @@ pub enum Op {
     LoopEntry,
     /// `(a, b)`: deoptimizes unless the test holds.
     Guard(Cond, Trap),
+    /// `(array, index)`: deoptimizes unless the index is in bounds and the array is not flat. Only lowering makes it.
+    PlainIndex(Trap),
     /// `(value)`: keeps it alive up to here.
     KeepAlive,
     /// `(value)`: does nothing, but the value must have been computed, or allocated.
@@ -338,7 +340,7 @@ impl Op {
             Op::Load(_) | Op::Store(_) | Op::Atomic(..) | Op::Fence(_) | Op::Leaf(_) => Ordered,
             Op::KeepAlive | Op::Consume => Ordered,
             Op::Hold | Op::PartsEntry(_) | Op::Returned(_) => Pinned,
-            Op::Guard(..) | Op::LoopEntry | Op::Boxed => Exits,
+            Op::Guard(..) | Op::PlainIndex(_) | Op::LoopEntry | Op::Boxed => Exits,
             Op::Poll => Safepoint,
             Op::New { .. } | Op::NewArray { .. } | Op::Lock | Op::Unlock => Throws,
             Op::Call | Op::CallByParts(_) | Op::Native(_) | Op::Runtime(_) | Op::NewMultiArray => Calls,

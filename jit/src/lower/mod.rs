@@ -1,6 +1,7 @@
 //! Rewrites the graph into what is cheapest to emit on either CPU, and splits critical edges for the register allocator.
 
 mod arithmetic;
+
 mod multiply;
 mod needs;
 
@@ -8,6 +9,7 @@ pub use self::arithmetic::reciprocal;
 pub use needs::{Clobbers, Needs, Use, needs, parameters};
 
 use smallvec::SmallVec;
+use vela_gc::layout::class;
 
 use crate::analysis::reverse_postorder;
 use crate::ir::{Access, Args, BinaryOp, Block, Cond, Graph, Op, Table, Type, UnaryOp, Value};
@@ -33,6 +35,7 @@ struct Lowering<'a> {
 
 pub fn run(unit: &mut Unit) {
     let graph = &mut unit.graph;
+
     let order = reverse_postorder(graph);
     let uses = count_uses(graph, &order);
     let mut pass = Lowering {
@@ -85,6 +88,7 @@ impl Lowering<'_> {
                     return;
                 }
             }
+            Op::Guard(..) if self.joins_bounds_check(value) => return,
             _ => self.test(value),
         }
         if matches!(op, Op::New { .. } | Op::NewArray { .. }) {
@@ -93,6 +97,27 @@ impl Lowering<'_> {
             self.written = None;
         }
         self.graph.place(self.block, value);
+    }
+
+    /// Makes a guard against a flat array part of the bounds check that the same instruction has just made.
+    fn joins_bounds_check(&mut self, guard: Value) -> bool {
+        let (graph, node) = (&*self.graph, &self.graph[guard]);
+        let (Op::Guard(Cond::Eq, trap), Some(array)) = (node.op, graph.class_subject(node.args[0])) else {
+            return false;
+        };
+        let bits = graph[node.args[0]].args.get(1).and_then(|&mask| graph.as_constant(mask));
+        let last = graph[self.block].nodes.iter().rev().copied().find(|&earlier| !graph[earlier].op.is_repeatable());
+        let is_its_check = |&check: &Value| {
+            let (check, length) =
+                (&graph[check], |length: Value| (graph[length].op, graph[length].args.first().copied()));
+            matches!(check.op, Op::Guard(Cond::Below, own) if own.bci == trap.bci)
+                && length(check.args[1]) == (Op::Length, Some(array))
+        };
+        let is_flat_test = bits == Some(class::FLAT.into()) && graph.as_constant(node.args[1]) == Some(0);
+        let Some(check) = last.filter(|check| is_flat_test && is_its_check(check)) else { return false };
+        let check = &mut self.graph[check];
+        (check.op, check.args[1], check.args[0]) = (Op::PlainIndex(trap), check.args[0], array);
+        true
     }
 
     /// The operands of `value`, if it is an `op` that nothing else uses.
