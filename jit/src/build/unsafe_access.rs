@@ -3,9 +3,10 @@
 use vela_classfile::BasicType;
 
 use super::Builder;
+use super::flat::Storage;
 use crate::ir::{Access, Alias, Atomic, Cond, Fence, Hooks, Op, Order, Type, Value};
 use crate::opt::values::stored_form;
-use crate::runtime::MethodInfo;
+use crate::runtime::{FieldInfo, MethodInfo};
 
 const TYPES: [(&str, BasicType); 9] = [
     ("Reference", BasicType::Reference),
@@ -49,6 +50,19 @@ impl Builder<'_> {
             && self.e.graph.as_constant(offset).is_none_or(|offset| offset == self.runtime.injected().referent.into())
     }
 
+    /// Method handles, and so records' own methods, reach flat fields this way.
+    fn flat_field_access(&mut self, field: &FieldInfo, how: (&str, Order), args: &[Value]) -> Option<Value> {
+        let (storage, layout, null) = (Storage::Field { base: args[0], field }, field.layout?, self.e.graph.null());
+        self.assume(Cond::Ne, args[0], null)?;
+        match (how, args) {
+            (("get", Order::Plain), [_, _]) => self.load_flat(storage, layout),
+            (("put", Order::Plain), &[_, _, value]) if !field.is_final && self.e.is_instance(value, layout.value?.class) == Some(true) => {
+                self.store_flat(storage, layout, value)
+            }
+            _ => None,
+        }
+    }
+
     fn unsafe_access(&mut self, (verb, ty, mode): (&str, BasicType, &str), args: &[Value]) -> Option<Value> {
         let access = Access::field(ty, Alias::ANY, 0);
         let is_word = matches!(ty, BasicType::Int | BasicType::Long | BasicType::Reference);
@@ -60,6 +74,10 @@ impl Builder<'_> {
             _ => return None,
         };
         if ty == BasicType::Reference {
+            let known = self.e.ref_type(args[0]).class.zip(self.e.graph.as_constant(args[1]).filter(|offset| offset & 1 != 0));
+            if let Some(field) = known.and_then(|(class, offset)| self.runtime.flat_field(class, offset)) {
+                return self.flat_field_access(&field, (verb, order), args);
+            }
             self.assume_reference(args[0], args[1], (args.len() == 4).then(|| args[2]))?;
         }
         let (atomic, result) = match (verb, args.len()) {

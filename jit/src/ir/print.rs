@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use super::{Access, Alias, Block, Graph, Op, Order, Resume, State, Table, Type, Value};
+use super::{Access, Alias, Block, Cond, Graph, Op, Order, Resume, State, Table, Type, Value};
 use crate::abi::MethodId;
 use crate::analysis::reverse_postorder;
 use crate::runtime::Runtime;
@@ -86,7 +86,8 @@ impl Printer<'_> {
         let arg = node.args[index];
         let Some(id) = self.graph.as_class(arg) else { return self.value(arg) };
         let is_class = match node.op.condition() {
-            Some(cond) => index < 2 && (cond.is_subtype_test() || self.graph[node.args[0]].op == Op::ClassOf),
+            Some(Cond::NoBits | Cond::AnyBits) => false,
+Some(cond) => index < 2 && (cond.is_subtype_test() || self.graph[node.args[0]].op == Op::ClassOf),
             None => index == 0 && matches!(node.op, Op::NewArray { .. } | Op::NewMultiArray),
         };
         match node.op {
@@ -109,7 +110,8 @@ impl Printer<'_> {
             Op::Initialize(at) => format!("initialize.{}", access(at)),
             Op::Atomic(kind, at) => format!("{}.{}", lowercase(kind), access(at)),
             Op::New { class, .. } => format!("new {}", self.runtime.class_name(class)),
-            Op::NewArray { .. } => "newarray".into(),
+            Op::Pack(class) => format!("pack {}", self.runtime.class_name(class)),
+Op::NewArray { .. } => "newarray".into(),
             Op::InterfaceTable(class) => format!("interfacetable({})", self.runtime.class_name(class)),
             Op::RangeBarrier(of) => format!("rangebarrier.{}", lowercase(of)),
             Op::Leaf(_) => "leaf".into(),

@@ -231,6 +231,10 @@ impl Runtime for Fake {
         None
     }
 
+    fn flat_field(&self, _: ClassId, _: i64) -> Option<FieldInfo> {
+        None
+    }
+
     fn has_special_arrays(&self) -> bool {
         false
     }

@@ -26,7 +26,7 @@ fn flat<'h>(t: &Mutator, base: Option<Handle<'h>>, offset: usize) -> Throws<Opti
         let index = offset.wrapping_sub(ELEMENTS_OFFSET as usize) / vm().heap.access().encoding().bytes();
         (index < base.length(t)).then(|| Flat::element(t, base, index))
     } else if offset & 1 != 0 {
-        base.class(t).field_at((offset >> 1) as u32, false).map(|field| Flat::field(base, field))
+        base.class(t).flat_field_at(offset).map(|field| Flat::field(base, field))
     } else {
         return Ok(None);
     };

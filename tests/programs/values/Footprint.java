@@ -38,6 +38,7 @@ public final class Footprint {
         Types.Complex[] numbers = new Types.Complex[100];
         Types.Entry[] entries = new Types.Entry[100];
         Types.Line line = new Types.Line(points[1], points[2], null);
+        Types.Line[] lines = {new Types.Line(points[1], points[2], new Types.Name("a")), line};
         Body body = new Body();
         sparse[50] = null;
         java.util.Arrays.fill(numbers, new Types.Complex(1, 0));
@@ -55,6 +56,7 @@ public final class Footprint {
         steady("maybe null", () -> sink += Scalars.largest(sparse, -1));
         steady("several layouts", () -> sink += Scalars.present(sparse) + Scalars.present(numbers) + Scalars.present(arguments));
         steady("calls", () -> numbers[0] = Scalars.power(numbers[1], 1000));
+        steady("a record's methods", () -> sink += lines[0].hashCode() + (lines[0].equals(lines[1]) ? 1 : 0));
         steady("comparison", () -> sink += points[1] == points[2] ? 1 : 0);
     }
 }

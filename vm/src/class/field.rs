@@ -193,6 +193,12 @@ impl Class {
         }
     }
 
+    /// The flat field with that [offset for `Unsafe`](Field::unsafe_offset).
+    pub fn flat_field_at(&'static self, offset: usize) -> Option<&'static Field> {
+        let mut fields = self.chain().flat_map(|class| &class.fields);
+        fields.find(|field| field.flat_layout().is_some() && field.unsafe_offset() as usize == offset)
+    }
+
     /// The field at an offset in instances, or in the mirror if `is_static`.
     pub fn field_at(&'static self, offset: u32, is_static: bool) -> Option<&'static Field> {
         let classes = self.chain().take(if is_static { 1 } else { usize::MAX });

@@ -358,6 +358,10 @@ impl Runtime for View {
         Some(*self.fields.borrow_mut().entry((holder, offset, is_static)).or_insert_with(|| describe_field(find())))
     }
 
+    fn flat_field(&self, class: ClassId, offset: i64) -> Option<FieldInfo> {
+        Class::from_id(class).flat_field_at(offset as usize).map(describe_field)
+    }
+
     fn call_at(&self, caller: MethodId, bci: u32, kind: InvokeKind, index: u16) -> Option<CallInfo> {
         let class = |id: u32| (id != 0).then_some(ClassId(id));
         let site = match kind {
