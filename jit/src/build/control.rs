@@ -22,7 +22,7 @@ pub struct Path(pub Block, pub f32);
 
 /// Paths that will meet, each with a value or [`Value::NONE`].
 #[derive(Default)]
-pub struct Join(SmallVec<[(Path, Value); 2]>);
+pub struct Join(pub SmallVec<[(Path, Value); 2]>);
 
 impl<'a> Builder<'a> {
     /// Leaves the current block, to go on with it later.

@@ -60,19 +60,29 @@ impl Builder<'_> {
         }
     }
 
-    /// For an intrinsic of `Unsafe`: goes on only if the place is a plain reference, and `expected` is not a value.
-    pub(super) fn assume_reference(&mut self, base: Value, offset: Value, expected: Option<Value>) -> Option<()> {
+    /// For `Unsafe`: goes on where the place is a plain reference, and `expected` is not a value.
+    pub(super) fn require_reference(
+        &mut self,
+        [base, offset]: [Value; 2],
+        expected: Option<Value>,
+        otherwise: &mut Join,
+    ) -> Option<()> {
         if self.lacks(Feature::ValueClasses) {
             return Some(());
         }
-        let (odd, even) = (self.e.with_constant(BinaryOp::And, offset, 1), self.e.graph.long(0));
-        if self.e.graph.as_constant(odd) != Some(0) {
-            self.e.graph.as_constant(odd).is_none().then(|| self.assume(Cond::Eq, odd, even))??;
+        let mut require_zero = |this: &mut Self, bit| {
+            let zero = this.e.graph.constant(this.ty(bit), 0);
+            this.require((Cond::Eq, bit, zero), Reason::Layout, otherwise)
+        };
+        let is_flat_field = self.e.with_constant(BinaryOp::And, offset, 1);
+        require_zero(self, is_flat_field)?;
+        if !matches!(self.known_elements(base), Some(Elements::Plain)) {
+            let is_flat_array = self.class_bit(base, class::FLAT);
+            require_zero(self, is_flat_array)?;
         }
-        self.assume_plain(base)?;
         let Some(expected) = expected.filter(|&expected| self.may_be_value(expected)) else { return Some(()) };
-        let (bit, zero) = (self.class_bit(expected, class::VALUE), self.int(0));
-        self.assume(Cond::Eq, bit, zero)
+        let is_value = self.class_bit(expected, class::VALUE);
+        require_zero(self, is_value)
     }
 
     /// Builds `access` for each layout that an array, not null, may have here.

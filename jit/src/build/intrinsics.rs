@@ -81,7 +81,7 @@ impl Builder<'_> {
             ("jdk/internal/value/ValueClass", "isFlatArray0" | "isNullRestrictedArray0", &[array]) => {
                 self.assume_plain(array).map(|()| self.int(0))
             }
-            ("jdk/internal/misc/Unsafe", ..) if !info.is_static => self.unsafe_operation(info, name, &args[1..]),
+            ("jdk/internal/misc/Unsafe", ..) if !info.is_static => self.unsafe_operation(info, name, args),
             _ => None,
         }
     }

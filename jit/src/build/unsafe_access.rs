@@ -3,10 +3,11 @@
 use vela_classfile::BasicType;
 
 use super::Builder;
+use super::control::Join;
 use super::flat::Storage;
 use crate::ir::{Access, Alias, Atomic, Cond, Fence, Hooks, Op, Order, Type, Value};
 use crate::opt::values::stored_form;
-use crate::runtime::{FieldInfo, MethodInfo};
+use crate::runtime::{FieldInfo, MethodInfo, Reason};
 
 const TYPES: [(&str, BasicType); 9] = [
     ("Reference", BasicType::Reference),
@@ -26,9 +27,8 @@ fn parse(name: &str) -> Option<(&str, BasicType, &str)> {
 }
 
 impl Builder<'_> {
-    /// `args` has no receiver.
     pub(super) fn unsafe_operation(&mut self, info: &MethodInfo, name: &str, args: &[Value]) -> Option<Value> {
-        let fence = match (name, args) {
+        let fence = match (name, &args[1..]) {
             ("loadFence", []) => Fence::Acquire,
             ("storeFence", []) => Fence::Release,
             ("storeStoreFence", []) => Fence::StoreStore,
@@ -37,7 +37,12 @@ impl Builder<'_> {
                 let class = self.mirrored(mirror)?;
                 return self.runtime.class(class).instance_bytes.map(|_| self.new_instance(class));
             }
-            _ if info.descriptor.starts_with(b"(Ljava/lang/Object;J") => return self.unsafe_access(parse(name)?, args),
+            _ if info.descriptor.starts_with(b"(Ljava/lang/Object;J") => {
+                return match parse(name)? {
+                    how @ (_, BasicType::Reference, _) if args.len() <= 5 => self.reference_access(info, how, args),
+                    how => self.unsafe_access(how, &args[1..]),
+                };
+            }
             _ => return None,
         };
         self.e.append(Op::Fence(fence), Type::Void, &[]);
@@ -50,13 +55,41 @@ impl Builder<'_> {
             && self.e.graph.as_constant(offset).is_none_or(|offset| offset == self.runtime.injected().referent.into())
     }
 
+    /// Calls the method where the place is flat, in a layout that is not known, or where a value is to be compared.
+    fn reference_access(&mut self, info: &MethodInfo, how: (&str, BasicType, &str), all: &[Value]) -> Option<Value> {
+        let (args, mut done, mut unusual) = (&all[1..], Join::default(), Join::default());
+        let known = self.e.ref_type(args[0]).class.zip(self.e.graph.as_constant(args[1]).filter(|at| at & 1 != 0));
+        let value = match known.and_then(|(class, offset)| self.runtime.flat_field(class, offset)) {
+            Some(field) => self.flat_field_access(&field, (how.0, how.2), args, &mut unusual),
+            None => self
+                .require_reference([args[0], args[1]], (args.len() == 4).then(|| args[2]), &mut unusual)
+                .and_then(|()| self.unsafe_access(how, args)),
+        };
+        if unusual.0.is_empty() {
+            return value;
+        }
+        self.arrive(if value.is_some() { &mut done } else { &mut unusual }, value.unwrap_or(Value::NONE));
+        self.join(unusual);
+        let value = self.call_out_of_line(info.id, all, Type::of(info.signature.result));
+        self.arrive(&mut done, value);
+        self.join(done)
+    }
+
     /// Method handles, and so records' own methods, reach flat fields this way.
-    fn flat_field_access(&mut self, field: &FieldInfo, how: (&str, Order), args: &[Value]) -> Option<Value> {
+    fn flat_field_access(
+        &mut self,
+        field: &FieldInfo,
+        how: (&str, &str),
+        args: &[Value],
+        unusual: &mut Join,
+    ) -> Option<Value> {
         let (storage, layout, null) = (Storage::Field { base: args[0], field }, field.layout?, self.e.graph.null());
-        self.assume(Cond::Ne, args[0], null)?;
+        self.require((Cond::Ne, args[0], null), Reason::Null, unusual)?;
         match (how, args) {
-            (("get", Order::Plain), [_, _]) => self.load_flat(storage, layout),
-            (("put", Order::Plain), &[_, _, value]) if !field.is_final && self.e.is_instance(value, layout.value?.class) == Some(true) => {
+            (("get", ""), [_, _]) => self.load_flat(storage, layout),
+            (("put", ""), &[_, _, value])
+                if !field.is_final && self.e.is_instance(value, layout.value?.class) == Some(true) =>
+            {
                 self.store_flat(storage, layout, value)
             }
             _ => None,
@@ -73,12 +106,10 @@ impl Builder<'_> {
             "Volatile" | "Acquire" => Order::Volatile,
             _ => return None,
         };
-        if ty == BasicType::Reference {
-            let known = self.e.ref_type(args[0]).class.zip(self.e.graph.as_constant(args[1]).filter(|offset| offset & 1 != 0));
-            if let Some(field) = known.and_then(|(class, offset)| self.runtime.flat_field(class, offset)) {
-                return self.flat_field_access(&field, (verb, order), args);
-            }
-            self.assume_reference(args[0], args[1], (args.len() == 4).then(|| args[2]))?;
+        if let ("get", Order::Plain, &[base, offset]) = (verb, order, args)
+            && let Some(part) = self.part_at(base, offset, ty)
+        {
+            return Some(part);
         }
         let (atomic, result) = match (verb, args.len()) {
             ("get", 2) if ty == BasicType::Boolean => {

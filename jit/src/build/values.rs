@@ -61,6 +61,13 @@ impl Builder<'_> {
         self.e.with_constant(BinaryOp::And, class, bit.into())
     }
 
+    /// The part that `Unsafe` reads, if `base` is known to be a value.
+    pub(super) fn part_at(&mut self, base: Value, offset: Value, ty: BasicType) -> Option<Value> {
+        let offset = self.e.graph.as_constant(offset).filter(|_| self.e.ref_type(base).non_null)?;
+        let part = self.value_type(base)?.parts.iter().find(|part| (part.offset.into(), part.ty) == (offset, ty))?;
+        Some(self.load_field(base, &field_of(part), false))
+    }
+
     /// The parts of a value that is not null.
     pub(super) fn parts(&mut self, value: Value, of: &ValueType) -> Vec<Value> {
         of.parts.iter().map(|part| self.load_field(value, &field_of(part), false)).collect()

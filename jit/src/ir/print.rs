@@ -87,7 +87,7 @@ impl Printer<'_> {
         let Some(id) = self.graph.as_class(arg) else { return self.value(arg) };
         let is_class = match node.op.condition() {
             Some(Cond::NoBits | Cond::AnyBits) => false,
-Some(cond) => index < 2 && (cond.is_subtype_test() || self.graph[node.args[0]].op == Op::ClassOf),
+            Some(cond) => index < 2 && (cond.is_subtype_test() || self.graph[node.args[0]].op == Op::ClassOf),
             None => index == 0 && matches!(node.op, Op::NewArray { .. } | Op::NewMultiArray),
         };
         match node.op {
@@ -111,7 +111,7 @@ Some(cond) => index < 2 && (cond.is_subtype_test() || self.graph[node.args[0]].o
             Op::Atomic(kind, at) => format!("{}.{}", lowercase(kind), access(at)),
             Op::New { class, .. } => format!("new {}", self.runtime.class_name(class)),
             Op::Pack(class) => format!("pack {}", self.runtime.class_name(class)),
-Op::NewArray { .. } => "newarray".into(),
+            Op::NewArray { .. } => "newarray".into(),
             Op::InterfaceTable(class) => format!("interfacetable({})", self.runtime.class_name(class)),
             Op::RangeBarrier(of) => format!("rangebarrier.{}", lowercase(of)),
             Op::Leaf(_) => "leaf".into(),

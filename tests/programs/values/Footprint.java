@@ -38,7 +38,7 @@ public final class Footprint {
         Types.Complex[] numbers = new Types.Complex[100];
         Types.Entry[] entries = new Types.Entry[100];
         Types.Line line = new Types.Line(points[1], points[2], null);
-        Types.Line[] lines = {new Types.Line(points[1], points[2], new Types.Name("a")), line};
+        Types.Line[] lines = {new Types.Line(points[1], points[2], null), line};
         Body body = new Body();
         sparse[50] = null;
         java.util.Arrays.fill(numbers, new Types.Complex(1, 0));
