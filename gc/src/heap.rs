@@ -188,7 +188,9 @@ impl Heap {
 
     /// Does the collector's concurrent work, until [`Heap::close`]. Pauses by other threads must not wait for the caller.
     pub fn serve(&self, world: &dyn World) {
-        self.plan.iter().for_each(|plan| plan.engine().control.serve(|cause| plan.cycle(self, cause, world)));
+        let Some(plan) = &self.plan else { return };
+        let serve = || plan.engine().control.serve(|cause| plan.cycle(self, cause, world));
+        self.space.with_pager(self.config.initial_bytes.unwrap_or(0), serve);
     }
 
     /// Makes [`Heap::serve`] return after its current cycle.

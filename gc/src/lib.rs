@@ -9,6 +9,7 @@ mod config;
 mod heap;
 mod host;
 pub mod layout;
+mod log;
 mod object;
 mod plan;
 mod shape;

@@ -4,19 +4,11 @@ use std::ops::Range;
 use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::Relaxed;
 
-use parking_lot::Mutex;
-
 use crate::barrier::{Encoding, Hook, REGION_SHIFT, Watcher};
 use crate::host::ReferenceLayout;
+use crate::log::Log;
 use crate::plan::scan::Slots;
 use crate::space::{Forwarding, Table};
-
-const LOGS: usize = 32;
-
-/// Objects for the marker to keep. Each has a cache line to itself.
-#[derive(Default)]
-#[repr(align(128))]
-struct Log(Mutex<Vec<usize>>);
 
 pub(crate) struct Watch {
     slots: Slots,
@@ -25,7 +17,7 @@ pub(crate) struct Watch {
     /// See [`Watcher::regions`].
     regions: Table<AtomicU8>,
     pub forwarding: Forwarding,
-    logs: [Log; LOGS],
+    pub log: Log,
 }
 
 impl Watch {
@@ -36,7 +28,7 @@ impl Watch {
             // SAFETY: zero is a valid integer.
             regions: unsafe { Table::zeroed(heap.end >> REGION_SHIFT)? },
             forwarding: Forwarding::new(heap)?,
-            logs: Default::default(),
+            log: Log::new(),
         }))
     }
 
@@ -100,21 +92,7 @@ impl Watch {
     /// Has the marker keep the objects.
     #[inline]
     pub fn keep(&self, addresses: impl Iterator<Item = usize>) {
-        let mut unmarked = addresses.filter(|&address| self.is_unmarked(address)).peekable();
-        if unmarked.peek().is_some() {
-            // Stacks tell threads apart well enough, and asking costs nothing.
-            let stack = std::ptr::from_ref(&unmarked).addr() >> 18;
-            let mut log = self.logs[(stack.wrapping_mul(0x9e37_79b9) >> 16) % LOGS].0.lock();
-            for address in unmarked {
-                if log.last() != Some(&address) {
-                    log.push(address);
-                }
-            }
-        }
-    }
-
-    /// Takes what has been logged.
-    pub fn take_logged(&self) -> impl Iterator<Item = Vec<usize>> {
-        self.logs.iter().map(|log| std::mem::take(&mut *log.0.lock())).filter(|logged| !logged.is_empty())
+        self.log
+            .extend(addresses.filter(|&address| self.covers(Hook::Log, address)), |address| self.is_unmarked(address));
     }
 }

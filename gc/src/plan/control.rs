@@ -36,6 +36,12 @@ impl Control {
         Ticket(state.finished + 1 + u64::from(state.is_busy))
     }
 
+    /// Stands for the cycle that is running, if one is.
+    pub(super) fn current(&self) -> Ticket {
+        let state = self.state.lock();
+        Ticket(state.finished + u64::from(state.is_busy))
+    }
+
     /// Tries `attempt` now and whenever memory has been freed, until it succeeds or the ticket's cycle has ended.
     pub(super) fn wait(&self, ticket: Ticket, world: &dyn World, mut attempt: impl FnMut() -> bool) -> bool {
         loop {

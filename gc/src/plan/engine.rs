@@ -292,7 +292,7 @@ impl Engine {
         let pause = Pause { kind: PauseKind::Full, cause, number: self.next_number(), old, is_shared };
         let phases = |collection: &mut Collection| {
             self.watch.arm(None);
-            self.watch.take_logged().for_each(drop);
+            self.watch.log.take_all(|_| false);
             for index in collection.snapshot() {
                 collection.cover(index, None);
                 collection.marks.clear(collection.region(index));

@@ -10,12 +10,12 @@ use std::time::{Duration, Instant};
 
 use super::engine::{Collection, Engine, View};
 use super::references::{self, Discovery, Tracer};
-use super::scan::{Slots, fields, flat_slots, load_root, object_at, prefetch, store_root};
+use super::scan::{Slots, fields, flat_slots, load_root, object_at, store_root};
 use super::work::{Pool, Stack, Stop, Task, in_parallel};
 use crate::host::{Host, Roots};
 use crate::layout::OBJECT_ALIGNMENT;
 use crate::shape::ShapeKind;
-use crate::space::{Bitmap, LARGE_BYTES};
+use crate::space::{Bitmap, LARGE_BYTES, prefetch};
 use crate::watch::Watch;
 
 const ROOTS_PER_PACKET: usize = 512;
@@ -89,7 +89,7 @@ impl Marking {
     /// Marks for a while, beside the program. Tells whether it has run out of work.
     pub fn advance(&mut self, view: &View, workers: usize, stop: Stop) -> bool {
         let end = Instant::now() + SLICE;
-        self.packets.extend(view.watch.take_logged());
+        self.packets.extend(view.watch.log.take());
         let is_done = self.trace(view, view.watch, workers, Some(&|| stop() || Instant::now() > end));
         if is_done {
             // The pause then has only the references to look at that are about to be cleared.
@@ -103,7 +103,7 @@ impl Marking {
         let watch = collection.watch;
         // The roots are taken again for the sake of what the VM has found outside the heap, such as running code.
         self.add_roots(&collection.roots, watch);
-        self.packets.extend(watch.take_logged());
+        self.packets.extend(watch.log.take_all(|address| watch.lacks(address)));
         let end = Instant::now() + budget;
         let trace = |marking: &mut Marking| marking.trace(collection, watch, 1, Some(&|| Instant::now() > end));
         if !trace(self) {
@@ -150,6 +150,7 @@ impl Marking {
                     marks: view.marks,
                     slots: view.slots,
                     pool: &pool,
+                    is_shared: workers > 1,
                     discovery,
                     stack,
                     listed: Vec::new(),
@@ -198,6 +199,8 @@ struct Marker<'a, S> {
     marks: &'a Bitmap,
     slots: Slots,
     pool: &'a Pool<'a>,
+    /// Whether other workers mark too.
+    is_shared: bool,
     discovery: Discovery,
     /// Objects that were unmarked when they were found.
     stack: Stack,
@@ -239,7 +242,7 @@ impl<S: Scope> Marker<'_, S> {
         let shape = object.shape();
         let bytes = object.size_as(shape);
         // A large object never moves, so its first bit says all.
-        if !self.marks.mark(address, if bytes > LARGE_BYTES { OBJECT_ALIGNMENT } else { bytes }) {
+        if !self.marks.mark(address, if bytes > LARGE_BYTES { OBJECT_ALIGNMENT } else { bytes }, self.is_shared) {
             return;
         }
         let own = if shape.kind() == ShapeKind::Mirror { object.mirror_shape(shape) } else { shape };

@@ -8,11 +8,12 @@ use std::ops::Range;
 
 use super::census::Liveness;
 use super::engine::{Collection, View};
-use super::scan::{object_at, prefetch, update_root};
+use super::scan::{object_at, update_root};
 use super::work::{Claims, in_parallel};
 use crate::barrier::Hook;
+use crate::layout::CACHE_LINE;
 use crate::object::Object;
-use crate::space::{REGION_BYTES, RegionKind, walk};
+use crate::space::{REGION_BYTES, RegionKind, prefetch, walk};
 
 /// After so many regions, the number of workers is chosen again.
 const REGIONS_PER_ROUND: usize = 256;
@@ -36,16 +37,20 @@ pub(super) struct Relocation {
 }
 
 impl Relocation {
-    /// Gives destinations to the first of the `sparse` regions, in no more than `room` free ones.
-    pub fn plan(view: &View, sparse: &[Liveness], room: usize) -> Relocation {
+    /// Gives destinations to the first of the `sparse` regions, in no more than `room` free ones. The program is
+    /// expected to take `spared` more before they have moved.
+    pub fn plan(view: &View, sparse: &[Liveness], room: usize, spared: usize) -> Relocation {
         let mut bytes = room * (REGION_BYTES / 16 * 15);
         let fitting =
             sparse.iter().take_while(|region| bytes.checked_sub(region.bytes).inspect(|&left| bytes = left).is_some());
         let mut moving: Vec<usize> = fitting.map(|region| region.index).collect();
         moving.sort_unstable();
         let (mut end, mut targets) = (0..0, Vec::new());
+        // The lowest free regions are the ones that are committed, and are left for the program meanwhile.
+        let first = view.space.past_free(spared.min(view.space.free_regions().saturating_sub(room)));
         let mut next = || {
-            let (index, _) = view.space.take(1, RegionKind::Old)?;
+            let above = view.space.take_from(targets.last().copied().unwrap_or(first), 1, RegionKind::Old);
+            let (index, _) = above.or_else(|| view.space.take(1, RegionKind::Old))?;
             targets.push(index);
             Some(view.region(index))
         };
@@ -109,16 +114,18 @@ fn in_rounds<T: Sync>(items: &[T], workers: impl Fn() -> usize, work: impl Fn(&T
 }
 
 fn remap(view: &View, part: &Part) {
-    /// Objects are met in rising order, but too far apart for the processor to see that.
-    const AHEAD: usize = 1024;
+    /// Objects lie side by side, but the processor cannot see that before it has read the size of each.
+    const AHEAD: usize = 2048;
     let forwarding = &view.watch.forwarding;
     let heal = |slot| view.watch.heal(slot, |address| forwarding.forward(address));
     let update = |object: Object| {
-        prefetch(object.address() + AHEAD);
+        (0..2).for_each(|line| prefetch(object.address() + AHEAD + line * CACHE_LINE));
         view.slots.each(object, heal);
     };
     match *part {
-        Part::Marked(index) => view.marks.objects(view.region(index)).for_each(|(at, _)| update(object_at(at))),
+        Part::Marked(index) => {
+            view.marks.objects(view.region(index)).for_each(|(at, _)| view.slots.each(object_at(at), heal))
+        }
         Part::Moved(index) => {
             let mut rest = view.region(index);
             while let Some(old) = view.marks.next_marked(rest.clone()) {

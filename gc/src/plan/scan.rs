@@ -151,14 +151,3 @@ pub(super) fn store_root(slot: usize, value: usize) {
     // SAFETY: as for `load_root`.
     unsafe { *(slot as *mut usize) = value };
 }
-
-#[inline(always)]
-pub(super) fn prefetch(address: usize) {
-    // SAFETY: a prefetch has no effect on the program, whatever the address.
-    unsafe {
-        #[cfg(target_arch = "x86_64")]
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address as *const i8);
-        #[cfg(target_arch = "aarch64")]
-        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
-    }
-}

@@ -35,7 +35,7 @@ fn each_reachable(collection: &Collection, visited: &Bitmap, when: &str, inspect
         );
         check(space.kind_at(address).has_objects(), "where no object starts");
         check(!collection.watch.covers(Hook::Heal, address), "which was loaded without a barrier");
-        if !visited.mark(address, OBJECT_ALIGNMENT) {
+        if !visited.mark(address, OBJECT_ALIGNMENT, false) {
             continue;
         }
         let object = object_at(address);

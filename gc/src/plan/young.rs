@@ -11,12 +11,12 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::engine::Collection;
 use super::references::{self, Discovery, Tracer};
-use super::scan::{Slots, fields, flat_slots, object_at, prefetch, update_root};
+use super::scan::{Slots, fields, flat_slots, object_at, update_root};
 use super::work::{Claims, Pool, Stack, Task, in_parallel};
-use crate::layout::{placement, state};
+use crate::layout::{CACHE_LINE, placement, state};
 use crate::object::{Object, shape_at};
 use crate::shape::{Shape, ShapeKind};
-use crate::space::{CARD_BYTES, Cards, REGION_BYTES, RegionKind, Space};
+use crate::space::{CARD_BYTES, Cards, REGION_BYTES, RegionKind, Space, prefetch};
 
 const FORWARDED: u64 = 1;
 const STAYS: u64 = 2;
@@ -224,24 +224,35 @@ impl Evacuator<'_> {
             }
             Source::Cards(range) => cards.take(range.clone(), rank, |dirty| {
                 collection.objects_in(dirty.clone(), |object| {
-                    slots.each_within(object, dirty.clone(), |slot| self.note(slot))
+                    slots.each_within(object, dirty.clone(), |slot| self.note_old(slot))
                 });
             }),
             Source::LargeCards(object, range) => cards.take(range.clone(), rank, |dirty| {
-                slots.each_within(object_at(*object), dirty, |slot| self.note(slot));
+                slots.each_within(object_at(*object), dirty, |slot| self.note_old(slot));
             }),
         }
     }
 
     #[inline(always)]
     fn note(&mut self, slot: usize) {
+        self.note_fetching::<1>(slot);
+    }
+
+    /// What an old object refers to is not in the cache, and neither is what was allocated with it.
+    #[inline(always)]
+    fn note_old(&mut self, slot: usize) {
+        self.note_fetching::<4>(slot);
+    }
+
+    #[inline(always)]
+    fn note_fetching<const LINES: usize>(&mut self, slot: usize) {
         let address = self.slots.load(slot);
         if address == 0 {
             return;
         }
         let kind = self.space.kind_at(address);
         if kind >= RegionKind::YoungLarge {
-            prefetch(address);
+            (0..LINES).for_each(|line| prefetch(address + line * CACHE_LINE));
             self.stack.push(slot);
         } else if kind == RegionKind::Candidate {
             self.cards.remember(slot, self.space.rank_at(address));

@@ -105,7 +105,8 @@ impl Z {
         self.engine.control.announce();
         census::keep_sparse(heap, cycle.cause, &mut sparse);
         let free = view.space.free_regions();
-        let mut relocation = Relocation::plan(view, &sparse, self.reserve.load(Relaxed).max(free / 2).min(free));
+        let room = self.reserve.load(Relaxed).max(free / 2).min(free);
+        let mut relocation = Relocation::plan(view, &sparse, room, 2 * self.allocated.load(Relaxed));
         if relocation.moving.is_empty() {
             return;
         }
@@ -132,6 +133,8 @@ impl Z {
         let reserve = (space.limit / 8).min((space.limit - live) / 4);
         let ample = (live + live.max(MIN_OLD_HEADROOM).max(4 * needed)).max(self.initial);
         let safe = (space.limit - reserve).saturating_sub(2 * needed + space.limit / 16);
+        // The next cycle may have much more to do than the last ones had.
+        let safe = safe.min(live + (space.limit - live) * 2 / 5);
         let trigger = ample.min(safe.max(live + (space.limit - live) / 8));
         self.live.store(live, Relaxed);
         self.needed.store(needed, Relaxed);
@@ -147,7 +150,8 @@ impl Z {
         let room = || space.limit.saturating_sub(self.live.load(Relaxed) + self.reserve.load(Relaxed));
         let mut rounds =
             (0..MOST_STALLS).take_while(|&round| round == 0 || room() >= regions_wanted(cause).max(space.limit / 64));
-        let succeeded = rounds.any(|_| control.wait(control.request(cause), world, || attempt(false)));
+        let succeeded = control.wait(control.current(), world, || attempt(false))
+            || rounds.any(|_| control.wait(control.request(cause), world, || attempt(false)));
         let record = Record { cause, start, before, after: Usage::of(space), time: start.elapsed() };
         self.engine.log(heap, number, "Allocation Stall", None, record);
         succeeded

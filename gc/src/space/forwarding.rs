@@ -25,7 +25,7 @@ pub(crate) struct Forwarding {
 impl Forwarding {
     pub fn new(heap: Range<usize>) -> Option<Forwarding> {
         // SAFETY: zero is a valid integer.
-        let entries = unsafe { Table::zeroed(heap.len() / BLOCK_BYTES)? };
+        let entries = unsafe { Table::zeroed(heap.len() / BLOCK_BYTES)? }.in_huge_pages();
         Some(Forwarding { marks: Bitmap::new(heap)?, entries })
     }
 

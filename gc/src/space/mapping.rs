@@ -42,6 +42,12 @@ impl Mapping {
         unsafe { libc::madvise(self.start as *mut _, self.bytes, libc::MADV_HUGEPAGE) };
     }
 
+    /// Has the kernel commit whole pages now.
+    pub fn populate(&self, range: Range<usize>) {
+        // SAFETY: the advice changes no contents. A kernel before 5.14 refuses it, and commits on first touch as ever.
+        unsafe { libc::madvise(range.start as *mut _, range.len(), libc::MADV_POPULATE_WRITE) };
+    }
+
     /// Gives whole pages back to the kernel. They read as zeros afterwards.
     pub fn discard(&self, range: Range<usize>) {
         assert!(self.start <= range.start && range.end <= self.start + self.bytes);
@@ -73,6 +79,12 @@ impl<T> Table<T> {
     pub unsafe fn zeroed(length: usize) -> Option<Table<T>> {
         Some(Table { memory: Mapping::anywhere(length * size_of::<T>())?, length, element: PhantomData })
     }
+
+    /// For a table that is read all over, and is not touched before the first full trace.
+    pub fn in_huge_pages(self) -> Table<T> {
+        self.memory.prefer_huge_pages();
+        self
+    }
 }
 
 impl<T> Deref for Table<T> {
@@ -82,5 +94,16 @@ impl<T> Deref for Table<T> {
     fn deref(&self) -> &[T] {
         // SAFETY: the mapping is page-aligned and holds `length` valid elements.
         unsafe { std::slice::from_raw_parts(self.memory.start as *const T, self.length) }
+    }
+}
+
+#[inline(always)]
+pub(crate) fn prefetch(address: usize) {
+    // SAFETY: a prefetch has no effect on the program, whatever the address.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address as *const i8);
+        #[cfg(target_arch = "aarch64")]
+        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
     }
 }

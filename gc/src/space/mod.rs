@@ -7,6 +7,7 @@ mod bitmap;
 mod cards;
 mod forwarding;
 mod mapping;
+mod pager;
 
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
@@ -19,7 +20,7 @@ use crate::layout::placement;
 pub(crate) use bitmap::{BLOCK_BYTES, Bitmap};
 pub(crate) use cards::{CARD_BYTES, CLEAN, Cards, place_filler, walk};
 pub(crate) use forwarding::Forwarding;
-pub(crate) use mapping::{Mapping, Table};
+pub(crate) use mapping::{Mapping, Table, prefetch};
 
 /// A region has `1 << REGION_SHIFT` bytes, and is aligned to that.
 pub const REGION_SHIFT: u8 = 18;
@@ -88,6 +89,7 @@ pub(crate) struct Space {
     high_water: AtomicUsize,
     /// No region below this is free.
     lowest_free: Mutex<usize>,
+    pager: pager::Pager,
 }
 
 impl Space {
@@ -126,6 +128,7 @@ impl Space {
             touched: zero(),
             high_water: zero(),
             lowest_free,
+            pager: Default::default(),
         })
     }
 
@@ -216,6 +219,16 @@ impl Space {
 
     /// Takes the lowest run of `count` free regions, and tells which of its bytes may not be zero.
     pub fn take(&self, count: usize, kind: RegionKind) -> Option<(usize, Range<usize>)> {
+        self.take_from(0, count, kind)
+    }
+
+    /// The index after the lowest `count` free regions.
+    pub fn past_free(&self, count: usize) -> usize {
+        (0..self.kinds.len()).filter(|&index| self.kind(index) == RegionKind::Free).nth(count).unwrap_or(0)
+    }
+
+    /// The same as [`Space::take`], from the region `from` up.
+    pub fn take_from(&self, from: usize, count: usize, kind: RegionKind) -> Option<(usize, Range<usize>)> {
         let mut lowest_free = self.lowest_free.lock();
         if self.used_regions() + count > self.limit {
             return None;
@@ -223,7 +236,7 @@ impl Space {
         let is_free = |&index: &usize| self.kind(index) == RegionKind::Free;
         *lowest_free = (*lowest_free..self.kinds.len()).find(is_free)?;
         let mut length = 0;
-        let last = (*lowest_free..self.kinds.len()).find(|index| {
+        let last = (from.max(*lowest_free)..self.kinds.len()).find(|index| {
             length = if is_free(index) { length + 1 } else { 0 };
             length == count
         })?;
@@ -242,6 +255,7 @@ impl Space {
         self.used.fetch_add(count, Relaxed);
         self.high_water.fetch_max(last + 1, Relaxed);
         self.uncommit_down_to(self.limit, usize::MAX);
+        self.wake_pager();
         Some((first, self.start_of(first)..self.start_of(stale_end)))
     }
 
