@@ -51,6 +51,8 @@ impl Relocation {
         let mut next = || {
             let above = view.space.take_from(targets.last().copied().unwrap_or(first), 1, RegionKind::Old);
             let (index, _) = above.or_else(|| view.space.take(1, RegionKind::Old))?;
+            // Otherwise the program's first loads would each wait for a new page.
+            view.space.populate(index);
             targets.push(index);
             Some(view.region(index))
         };

@@ -44,6 +44,11 @@ impl Space {
         });
     }
 
+    /// Commits a region that has been taken.
+    pub fn populate(&self, index: usize) {
+        self.memory.populate(self.extent(index));
+    }
+
     /// Follows the taking of regions.
     pub(super) fn wake_pager(&self) {
         self.pager.running.get().filter(|_| self.wants_more()).inspect(|pager| pager.0.unpark());
