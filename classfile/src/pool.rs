@@ -59,6 +59,11 @@ pub struct ConstantPool<'a> {
 }
 
 impl<'a> ConstantPool<'a> {
+    /// The whole class file.
+    pub fn file(&self) -> &'a [u8] {
+        self.file
+    }
+
     pub(crate) fn parse(file: &'a [u8], reader: &mut Reader<'a>) -> Parsed<Self> {
         let count = usize::from(reader.u16()?);
         if count == 0 {

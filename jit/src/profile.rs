@@ -17,6 +17,8 @@ use crate::masm::{Binary, Cond, Masm, Mem, Reg, Test, Width};
 const CLASSES: usize = 2;
 const OTHERS: usize = 2 * CLASSES;
 const NULLS: usize = OTHERS + 1;
+/// A saved profile stands for about so many entries.
+const SAVED_ENTRIES: u32 = 4_000;
 
 /// The classes that an instruction has met, most frequent first.
 #[derive(Clone, Default, Debug)]
@@ -43,6 +45,12 @@ fn record_words(instruction: &Instruction) -> usize {
         | Instruction::ArrayStore(BasicType::Reference) => NULLS + 1,
         _ => 0,
     }
+}
+
+fn add_class(record: &[AtomicU32], class: ClassId, count: u32) {
+    let pair = record[..OTHERS].chunks(2).find(|pair| [0, class.0].contains(&pair[0].load(Relaxed)));
+    let counter = pair.inspect(|pair| pair[0].store(class.0, Relaxed)).map_or(&record[OTHERS], |pair| &pair[1]);
+    counter.store(counter.load(Relaxed).saturating_add(count), Relaxed);
 }
 
 impl Profile {
@@ -94,19 +102,55 @@ impl Profile {
     /// Notes an access of a flat array by the instruction at `bci`.
     pub fn record_flat_array(&self, bci: u32, class: ClassId, met_null: bool) {
         let record = self.record(bci);
-        let pair = record[..OTHERS].chunks(2).find(|pair| [0, class.0].contains(&pair[0].load(Relaxed)));
-        let counter = pair.inspect(|pair| pair[0].store(class.0, Relaxed)).map_or(&record[OTHERS], |pair| &pair[1]);
-        counter.store(counter.load(Relaxed).saturating_add(1), Relaxed);
+        add_class(record, class, 1);
         if met_null {
             record[NULLS].store(1, Relaxed);
         }
     }
 
+    /// The first word of each type record.
+    fn type_records(&self, bytecode: &[u8]) -> impl Iterator<Item = usize> {
+        let is_typed = |bci| !matches!(vela_classfile::bytecode::decode(bytecode, bci).0, Instruction::Switch(_));
+        let typed = self.records.iter().filter(move |&&(bci, _)| self.record(bci).len() == NULLS + 1 && is_typed(bci));
+        typed.map(|&(_, start)| start as usize)
+    }
+
+    /// The words for a later run, in which the classes have other ids. One that has none is left out.
+    pub fn save(&self, bytecode: &[u8], later_id: impl Fn(ClassId) -> Option<ClassId>) -> Vec<u32> {
+        // Counts shrink so that they cannot overflow from run to run, but none becomes zero.
+        let shrink = (self.invocations() / SAVED_ENTRIES).max(1);
+        let mut words: Vec<_> =
+            self.words.iter().map(|word| word.load(Relaxed).div_ceil(shrink).min(1 << 28)).collect();
+        for start in self.type_records(bytecode) {
+            for at in (start..start + OTHERS).step_by(2) {
+                words[at] = later_id(ClassId(self.words[at].load(Relaxed))).map_or(0, |id| id.0);
+            }
+        }
+        words
+    }
+
+    /// Adds words that were saved, with those of their classes that are `known`.
+    pub fn add(&self, bytecode: &[u8], saved: &[u32], known: impl Fn(ClassId) -> Option<ClassId>) {
+        let mut counts = saved.to_vec();
+        for start in self.type_records(bytecode) {
+            for at in (start..start + OTHERS).step_by(2) {
+                let [class, count] = [at, at + 1].map(|at| std::mem::take(&mut counts[at]));
+                if let Some(class) = (class != 0).then(|| known(ClassId(class))).flatten() {
+                    add_class(&self.words[start..], class, count);
+                }
+            }
+        }
+        self.words
+            .iter()
+            .zip(counts)
+            .filter(|pair| pair.1 != 0)
+            .for_each(|(word, count)| _ = word.fetch_add(count, Relaxed));
+    }
+
     /// Removes the classes that `is_dead` picks. `bytecode` is that which the profile was made for.
     pub fn forget_classes(&self, bytecode: &[u8], is_dead: impl Fn(ClassId) -> bool) {
-        let is_typed = |bci| !matches!(vela_classfile::bytecode::decode(bytecode, bci).0, Instruction::Switch(_));
-        for &(bci, _) in self.records.iter().filter(|&&(bci, _)| self.record(bci).len() == NULLS + 1 && is_typed(bci)) {
-            for pair in self.record(bci)[..OTHERS].chunks(2) {
+        for start in self.type_records(bytecode) {
+            for pair in self.words[start..][..OTHERS].chunks(2) {
                 if matches!(pair[0].load(Relaxed), class @ 1.. if is_dead(ClassId(class))) {
                     pair.iter().for_each(|word| word.store(0, Relaxed));
                 }

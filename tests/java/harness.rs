@@ -83,6 +83,7 @@ impl Jvm {
     pub fn command(&self) -> Command {
         let mut command = Command::new("timeout");
         command.args(["--kill-after=5", "300"]).args(&self.words).env("JAVA_HOME", &self.home);
+        command.env("XDG_CACHE_HOME", Path::new(env!("CARGO_TARGET_TMPDIR")).join("cache"));
         for variable in ["CLASSPATH", "JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS", "_JAVA_OPTIONS"] {
             command.env_remove(variable);
         }

@@ -1,6 +1,7 @@
 //! Tests that run Java programs on the `vela` executable, with HotSpot as the oracle.
 
 mod arm64;
+mod cache;
 mod collectors;
 mod damage;
 mod harness;

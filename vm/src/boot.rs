@@ -11,7 +11,7 @@ use crate::jdk::Jdk;
 use crate::memory::low;
 use crate::object::exception;
 use crate::thread::{safepoint, vector_length};
-use crate::{Mutator, Natives, Options, Throws, VM, Value, Vm, library};
+use crate::{Mutator, Natives, Options, Throws, VM, Value, Vm, cache, library};
 
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
@@ -60,6 +60,7 @@ pub fn create(options: Options, natives: fn(&Options) -> Natives) -> Result<&'st
 
 /// Starts the class library on the calling thread, which becomes `main`. It has been attached, and has no frames.
 pub fn start(t: &Mutator) -> Throws<()> {
+    cache::open();
     library::load(t)?;
     crate::memory::collect::start_collector();
     crate::object::flat::prepare(t)?;
@@ -91,6 +92,9 @@ pub fn start(t: &Mutator) -> Throws<()> {
     if t.call_static(system, "initPhase2", "(ZZ)I", &[false.into(), false.into()])?.integer() != 0 {
         std::process::exit(1);
     }
+    t.scope(cache::objects::capture)?;
+    // What follows then gets the same identity hashes with the cache as without.
+    t.restart_hashes();
     t.call_static(system, "initPhase3", "()V", &[]).map(drop)
 }
 

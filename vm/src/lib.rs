@@ -5,6 +5,7 @@
 //! of [`Throws`].
 
 pub mod boot;
+pub mod cache;
 pub mod class;
 pub mod exec;
 pub mod fault;

@@ -14,10 +14,9 @@ macro_rules! constants {
 
 constants! {
     1: JVM_IsContinuationsSupported JVM_SupportsCX8 JVM_IsUseContainerSupport JVM_IsForeignLinkerSupported;
-    // There is no class archive.
-    0: JVM_IsCDSDumpingEnabled JVM_IsSharingEnabled JVM_IsDumpingClassList JVM_GetCDSConfigStatus JVM_GetRandomSeedForDumping
-        JVM_InitializeFromArchive JVM_NeedsClassInitBarrierForCDS JVM_LookupLambdaProxyClassFromArchive JVM_AOTEndRecording
-        JVM_RegisterLambdaProxyClassForArchiving JVM_LogLambdaFormInvoker;
+    // The start-up cache needs no list of classes, no fixed seed and no training.
+    0: JVM_IsDumpingClassList JVM_GetRandomSeedForDumping JVM_NeedsClassInitBarrierForCDS JVM_AOTEndRecording
+        JVM_LogLambdaFormInvoker;
     // There are no agents and no recorder to tell.
     0: JVM_BeforeHalt JVM_ReportFinalizationComplete JVM_PrintWarningAtDynamicAgentLoad JVM_VirtualThreadStart
         JVM_VirtualThreadEnd JVM_VirtualThreadMount JVM_VirtualThreadUnmount JVM_VirtualThreadHideFrames

@@ -2,6 +2,7 @@
 #![allow(non_snake_case, reason = "the names are the JDK's")]
 
 mod absent;
+mod archive;
 mod array;
 mod caller;
 mod class;

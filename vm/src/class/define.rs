@@ -14,12 +14,12 @@ use vela_jit::runtime::Feature;
 use super::dispatch::Vtable;
 use super::supertypes::{self, Position};
 use super::{Class, ClassKind, Field, Method, field, mirror, value};
-use crate::link::access as rights;
+use crate::link::{Linkage, access as rights};
 use crate::loader::module::Module;
 use crate::memory::arena::Arena;
 use crate::memory::{low, unload};
 use crate::symbol::{self, Symbol, dotted};
-use crate::{Handle, Loader, Mutator, Throws, library, optimizer, throw, vm};
+use crate::{Handle, Loader, Mutator, Throws, cache, library, optimizer, throw, vm};
 
 /// What a class is defined with, besides its bytes.
 #[derive(Clone, Copy, Default)]
@@ -49,8 +49,12 @@ pub(crate) fn derive(
     bytes: Cow<'static, [u8]>,
     how: Definition,
 ) -> Throws<&'static Class> {
+    let dormant = how.name.filter(|_| !how.is_hidden).and_then(|name| cache::classes::find(loader, name, &bytes));
+    let bytes = dormant.map_or(bytes, |dormant| dormant.class().pool().file().into());
     // SAFETY: the bytes do not move, and the arena takes them before anything keeps the file.
-    let mut file = parse(t, loader, unsafe { &*std::ptr::from_ref(&*bytes) }, how)?;
+    let lasting = unsafe { &*std::ptr::from_ref(&*bytes) };
+    let parsed = dormant.is_none().then(|| parse(t, loader, lasting, how)).transpose()?;
+    let file = parsed.as_ref().or_else(|| dormant?.class().file()).expect("one or the other");
     unload::make_room(t, bytes.len(), how.is_weak || !loader.arena.is_permanent());
     let pin = if how.is_weak { Arena::create(t) } else { loader.arena.pin() };
     let arena = pin.arena();
@@ -81,25 +85,35 @@ pub(crate) fn derive(
     let mut interfaces = loaded?;
     let superclass = (file.super_class != 0).then(|| interfaces.remove(0));
 
-    let is_value = value::declares_value(t, &file, superclass)?;
+    let is_value = dormant.is_none() && value::declares_value(t, file, superclass)?;
     if !how.is_hidden {
-        value::load_field_types(t, loader, &file, is_value);
+        value::load_field_types(t, loader, file, is_value);
         if is_value {
             loader.value_packages.write().insert(Symbol(symbol::package_of(name.0)));
         }
     }
-    if loader.is_boot() {
-        library::make_native(&mut file);
-    }
-    let vtable = match Vtable::plan(&file, loader, superclass) {
-        Ok(vtable) => vtable,
-        Err(method) => {
-            let (class, holder, name, descriptor) =
-                (dotted(&name), method.holder(), method.name(), method.descriptor());
-            throw!(t, IncompatibleClassChangeError, "class {class} overrides final method {holder}.{name}{descriptor}")
+    let class = match dormant.filter(|dormant| dormant.claim(superclass, &interfaces)) {
+        Some(dormant) => revive(t, loader, dormant.class()),
+        None => {
+            let mut file = parsed.map_or_else(|| parse(t, loader, lasting, how), Ok)?;
+            let vtable = match plan(&mut file, loader, superclass) {
+                Ok(vtable) => vtable,
+                Err(method) => {
+                    let (class, holder) = (dotted(&name), method.holder());
+                    let (name, descriptor) = (method.name(), method.descriptor());
+                    throw!(
+                        t,
+                        IncompatibleClassChangeError,
+                        "class {class} overrides final method {holder}.{name}{descriptor}"
+                    )
+                }
+            };
+            build(t, (loader, arena), (file, is_value), superclass, interfaces, vtable, how)
         }
     };
-    let class = build(t, (loader, arena), (file, is_value), superclass, interfaces, vtable, how);
+    if class.header.shape.kind() == vela_gc::ShapeKind::Mirror {
+        mirror::set_layout(class.fields_end, field::references(&class.fields, false).collect());
+    }
     check_supertypes(t, class)?;
     if let Some(host) = how.nest_host {
         arena.depend_on(t, host);
@@ -107,6 +121,9 @@ pub(crate) fn derive(
     }
     mirror::create(t, class, how)?;
     t.keep_loaded(class);
+    if !how.is_hidden {
+        cache::classes::note(class, how.source.is_some_and(|source| source.starts_with("jrt:")));
+    }
     if vm().options.print_field_layout
         && !class.is_interface()
         && (is_value || !loader.is_privileged() && !how.is_hidden)
@@ -117,6 +134,44 @@ pub(crate) fn derive(
         crate::log(format_args!("[class,load] {class} source: {}", how.source.unwrap_or("unknown")));
     }
     Ok(class)
+}
+
+/// Fails with a final method that the class overrides.
+fn plan(file: &mut ClassFile, loader: &Loader, superclass: Option<&Class>) -> Result<Vtable, &'static Method> {
+    if loader.is_boot() {
+        library::make_native(file);
+    }
+    Vtable::plan(file, loader, superclass)
+}
+
+/// For the cache: a class as `original` was before anything used it, but with its interface tables filled.
+pub(crate) fn copy(
+    t: &Mutator,
+    loader: &'static Loader,
+    original: &Class,
+    superclass: Option<&'static Class>,
+    interfaces: Vec<&'static Class>,
+) -> &'static Class {
+    let mut file = ClassFile::parse(original.pool().file().to_vec().leak()).expect("it was parsed before");
+    let vtable = plan(&mut file, loader, superclass).expect("it was planned before");
+    let class = build(t, (loader, loader.arena), (file, false), superclass, interfaces, vtable, Definition::default());
+    class.fill_interface_tables();
+    original.linkage.questions.get().map(|asked| class.linkage.questions.get_or_init(|| asked.clone()));
+    class
+}
+
+/// Gives a copy what belongs to this run.
+fn revive(t: &Mutator, loader: &'static Loader, dormant: &'static Class) -> &'static Class {
+    let (place, module) = (dormant.id().0 as usize as *mut Class, loader.module_of(symbol::package_of(&dormant.name)));
+    // SAFETY: this thread has claimed the class, and no other looks at these fields before it is returned.
+    unsafe {
+        (&raw mut (*place).loader).write(loader);
+        (&raw mut (*place).module).write(module);
+        (&raw mut (*place).arena).write(loader.arena);
+        (&raw mut (*place).linkage).write(Linkage::with((&raw const (*place).linkage.questions).read()));
+        (&raw mut (*place).header.mirror).write(loader.arena.root(t, None).address());
+        &*place
+    }
 }
 
 fn parse(t: &Mutator, loader: &Loader, bytes: &'static [u8], how: Definition) -> Throws<ClassFile<'static>> {
@@ -221,9 +276,6 @@ fn build(
     }
     let fields_end = field::place(&mut fields, false, superclass.map_or(layout::HEADER_BYTES as u32, |c| c.fields_end));
     let shape = instance_shape(name, (loader, arena), superclass, &fields, fields_end);
-    if shape.kind() == vela_gc::ShapeKind::Mirror {
-        mirror::set_layout(fields_end, field::references(&fields, false).collect());
-    }
     let is_concrete_value = is_value && file.flags & access::ABSTRACT == 0;
     let value =
         is_concrete_value.then(|| Box::new(holder.value_class(id, superclass, &fields, shape.instance_bytes())));

@@ -186,8 +186,9 @@ impl Class {
 
     fn select_for_interface(&self, resolved: &'static Method) -> &'static Method {
         let selector = resolved.selector();
-        let failing =
-            |error| Method::made(self, resolved.name(), resolved.descriptor(), access::PUBLIC, Role::Throw(error));
+        // A class in the start-up cache cannot point to a literal.
+        let role = |error: &str| Role::Throw(self.arena.own(error.to_owned()).as_str());
+        let failing = |error| Method::made(self, resolved.name(), resolved.descriptor(), access::PUBLIC, role(error));
         match self.vtable().rev().find(|method| selector.matches(method)) {
             Some(method) if method.is_public() => method,
             Some(_) => failing("java/lang/IllegalAccessError"),

@@ -137,9 +137,11 @@ pub(super) fn declare(
             )
         })
         .collect();
+    // A class in the start-up cache cannot point to a literal.
+    let lasting = |text: &str| Symbol::leak(text).0;
     for &(name, descriptor) in injected {
         if !fields.iter().any(|field| field.name == name) {
-            fields.push(field(name.as_bytes(), descriptor.as_bytes(), access::PRIVATE, Attributes::default(), true));
+            fields.push(field(lasting(name), lasting(descriptor), access::PRIVATE, Attributes::default(), true));
         }
     }
     fields

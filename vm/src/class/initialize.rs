@@ -10,7 +10,7 @@ use crate::link::verify::verify;
 use crate::loader::constraints;
 use crate::object::exception;
 use crate::symbol::dotted;
-use crate::{Mutator, Throws, library, optimizer, throw};
+use crate::{Mutator, Throws, cache, library, optimizer, throw};
 
 const LOADED: u8 = 0;
 const LINKED: u8 = 1;
@@ -51,7 +51,9 @@ impl Class {
         self.superclass.iter().chain(&self.interfaces).try_for_each(|parent| parent.link(t))?;
         verify(t, self)?;
         self.linkage.prepare(|| {
-            self.fill_interface_tables();
+            if !cache::classes::is_revived(self) {
+                self.fill_interface_tables();
+            }
             self.superclass.iter().chain(&self.interfaces).for_each(|parent| parent.subtypes.lock().push(self));
         });
         optimizer::class_linked(t, self);

@@ -7,7 +7,7 @@ mod field;
 mod initialize;
 mod method;
 pub(crate) mod mirror;
-mod supertypes;
+pub(crate) mod supertypes;
 mod value;
 
 use std::fmt;

@@ -12,6 +12,9 @@ use crate::memory::arena::Arena;
 
 const ENTRY_BYTES: u32 = size_of::<Supertype>() as u32;
 
+/// From which the next secondary supertype gets its hash.
+pub(crate) static SERIAL: AtomicU32 = AtomicU32::new(1);
+
 /// Where a new class stands among the others.
 pub(super) struct Position<'a> {
     pub id: ClassId,
@@ -24,7 +27,6 @@ pub(super) struct Position<'a> {
 }
 
 pub(super) fn header(t: &Mutator, arena: &'static Arena, position: Position, shape: Shape) -> ClassHeader {
-    static SERIAL: AtomicU32 = AtomicU32::new(1);
     let Position { id, parent, is_secondary, secondaries } = position;
     let mut display = parent.map_or([0; DISPLAY], |parent| parent.header.display);
     let depth = display.iter().position(|&class| class == 0).filter(|_| !is_secondary).unwrap_or(DISPLAY);

@@ -30,6 +30,8 @@ struct Budget {
 
 const INTERPRETED: Budget = Budget { entries: 60, loops: 400 };
 const PROFILED: Budget = Budget { entries: 3_000, loops: 30_000 };
+/// With a profile from an earlier run.
+const KNOWN: Budget = Budget { entries: 1_000, loops: 10_000 };
 /// While the optimizer is at work, or once the method has optimized code for its other callers.
 const WAITING: Budget = Budget { entries: 2_000, loops: 2_000 };
 const AT_ONCE: Budget = Budget { entries: 10, loops: 1_000 };
@@ -189,7 +191,8 @@ fn compile_baseline(method: &'static Method) -> Option<&'static Blob> {
         let output = vm().shared.generator.baseline(&input, &Headers);
         let baseline = Baseline { method, returns: output.returns.into(), entries: output.entries.into() };
         let blob = code::install(&output.code, Owner::Baseline(baseline));
-        grant(method, if blob.is_some() { &PROFILED } else { &UNLIMITED }, Tier::Optimizer);
+        let budget = if crate::cache::profiles::of(method).is_some() { &KNOWN } else { &PROFILED };
+        grant(method, if blob.is_some() { budget } else { &UNLIMITED }, Tier::Optimizer);
         blob.inspect(|blob| {
             method.holder().arena.record(|contents| contents.blobs.push(blob));
             PROFILED_METHODS.lock().push(method);

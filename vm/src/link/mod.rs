@@ -24,6 +24,8 @@ use crate::{Class, Mutator, Root, Throws, library};
 pub(crate) struct Linkage {
     sites: OnceLock<u32>,
     prepared: OnceLock<()>,
+    /// What the verifier asked about other classes, if it passed this one and the cache may keep that.
+    pub questions: OnceLock<Vec<verify::Answered>>,
     bootstraps: OnceLock<Vec<Bootstrap<'static>>>,
     late_stores: OnceLock<FxHashSet<u16>>,
     /// The error of each site, by address, whose resolution has failed. It also orders the writing of sites.
@@ -31,6 +33,10 @@ pub(crate) struct Linkage {
 }
 
 impl Linkage {
+    pub fn with(questions: OnceLock<Vec<verify::Answered>>) -> Linkage {
+        Linkage { questions, ..Linkage::default() }
+    }
+
     /// Runs `work`, which must not reach a safepoint, once.
     pub fn prepare(&self, work: impl FnOnce()) {
         self.prepared.get_or_init(work);
@@ -45,7 +51,9 @@ impl Class {
 
     /// The address of the constant pool's sites.
     pub(crate) fn sites(&self) -> u32 {
-        *self.linkage.sites.get_or_init(|| self.new_sites(self.pool().count().into()))
+        // Compilers put most texts, which need no site, at the end.
+        let last = || (1..self.pool().count()).rfind(|&index| self.pool().tag(index) > 1).unwrap_or(0);
+        *self.linkage.sites.get_or_init(|| self.new_sites(usize::from(last()) + 1))
     }
 
     /// The site of a constant pool entry, or of an `invokedynamic` by the index in its operands.

@@ -11,7 +11,7 @@ use super::zip::Archive;
 use super::{Loader, module};
 use crate::object::identity;
 use crate::symbol::{self, Symbol};
-use crate::vm;
+use crate::{cache, vm};
 
 /// A folder or a jar.
 struct Entry {
@@ -58,7 +58,9 @@ pub(super) fn find(name: &[u8]) -> Option<(&'static [u8], String)> {
     let appended = || APPENDED.iter().find_map(|entry| entry.read(name));
     let Some(module) = Loader::boot().module_of(symbol::package_of(name)).name else { return appended() };
     let mut patches = PATCHES.iter().filter(|(patched, _)| module == *patched).flat_map(|(_, entries)| entries);
-    let in_image = || Some((in_image(&module, name)?, format!("jrt:/{module}")));
+    let in_image = || {
+        Some((cache::classes::image_bytes(module, name).or_else(|| in_image(&module, name))?, format!("jrt:/{module}")))
+    };
     let found = patches.find_map(|entry| entry.read(name)).or_else(in_image);
     found.or_else(|| module::is_provisional().then(appended).flatten())
 }

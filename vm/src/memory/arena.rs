@@ -114,6 +114,9 @@ impl Arena {
 
     /// The address of zeroed memory below 2 GB.
     pub fn allocate(&self, bytes: usize, alignment: usize) -> usize {
+        if let Some(start) = crate::cache::redirected(bytes, alignment) {
+            return start;
+        }
         let mut contents = self.contents.lock();
         if !self.is_permanent() {
             contents.memory.push(low::take(bytes));

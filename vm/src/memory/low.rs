@@ -13,6 +13,9 @@ pub const CODE: Range<usize> = 0x7700_0000..0x7f00_0000;
 pub const CODE_INDEX: Range<usize> = 0x7600_0000..CODE.start;
 pub const WEAK_ROOTS: Range<usize> = 0x7000_0000..CODE_INDEX.start;
 pub const STRONG_ROOTS: Range<usize> = 0x6800_0000..WEAK_ROOTS.start;
+/// For images of the start-up cache.
+pub const CACHE: Range<usize> = 0x6000_0000..STRONG_ROOTS.start;
+pub const HUGE_PAGE_BYTES: usize = 2 << 20;
 /// Metadata has what lies below, from here or from above the heap of a host program that is not position-independent.
 const LOWEST: usize = 0x2000_0000;
 const STEP: usize = 64 << 20;
@@ -34,17 +37,27 @@ pub(crate) fn reserve() -> std::io::Result<()> {
     let mut start = LOWEST;
     while let Err(error) = map(start..CODE.start, 0) {
         start += STEP;
-        if start >= STRONG_ROOTS.start {
+        if start >= CACHE.start {
             return Err(error);
         }
     }
-    let metadata = start..STRONG_ROOTS.start;
+    let metadata = start..CACHE.start;
     // Start-up alone fills a thousand small pages of metadata, at a fault or two each.
     // SAFETY: the advice changes no contents, and may be refused.
     unsafe { libc::madvise(start as *mut _, metadata.len(), libc::MADV_HUGEPAGE) };
     METADATA_BYTES.store(metadata.len(), Relaxed);
     *FREE.lock() = Ranges::new(metadata);
     Ok(())
+}
+
+/// Commits a range that is about to be written from end to end, in huge pages as far as it fills them.
+pub(crate) fn prepare_to_fill(range: Range<usize>) {
+    let whole = range.len() / HUGE_PAGE_BYTES * HUGE_PAGE_BYTES;
+    // SAFETY: the advice changes no contents, and may be refused.
+    unsafe {
+        libc::madvise(range.start as *mut _, whole, libc::MADV_HUGEPAGE);
+        libc::madvise(range.start as *mut _, range.len(), libc::MADV_POPULATE_WRITE);
+    }
 }
 
 /// How much metadata there is.

@@ -51,17 +51,27 @@ impl Mutator {
         Ok(self.intern(self.new_string_utf8(text.as_ref())?))
     }
 
-    /// `String.intern`.
-    pub fn intern(&self, string: Handle) -> Handle<'_> {
+    /// The interned string that equals `string`, or else the hash under which to enter that.
+    fn find_interned(&self, table: &HashTable<(u64, Root)>, string: Handle) -> Result<Handle<'_>, u64> {
         let contents = string.string_bytes(self);
         let hash = FxBuildHasher.hash_one(&contents);
-        let mut table = INTERNED.lock();
         let same = |&(other, root): &(u64, Root)| {
             other == hash && root.get(self).is_some_and(|interned| interned.string_bytes(self) == contents)
         };
-        if let Some(interned) = table.find(hash, same).and_then(|(_, root)| root.get(self)) {
-            return interned;
-        }
+        table.find(hash, same).and_then(|(_, root)| root.get(self)).ok_or(hash)
+    }
+
+    pub(crate) fn is_interned(&self, string: Handle) -> bool {
+        self.find_interned(&INTERNED.lock(), string).is_ok_and(|interned| interned.is_same(self, string))
+    }
+
+    /// `String.intern`.
+    pub fn intern(&self, string: Handle) -> Handle<'_> {
+        let mut table = INTERNED.lock();
+        let hash = match self.find_interned(&table, string) {
+            Ok(interned) => return interned,
+            Err(hash) => hash,
+        };
         if table.len() == table.capacity() {
             table.retain(|(_, root)| {
                 let alive = root.object(self).is_some();

@@ -56,6 +56,7 @@ pub struct MethodState {
     /// Set once a caller has wanted to pass values by their parts.
     convention: OnceLock<Convention>,
     traps: Mutex<Vec<Trap>>,
+    is_requested: AtomicBool,
     compilations: AtomicU32,
     /// Whether the compiler has given up on it.
     is_refused: AtomicBool,
@@ -73,6 +74,14 @@ impl MethodState {
             .iter()
             .find(|entry| entry.0 == Start::Method)
             .map_or(0, |entry| entry.1.installed.tables.main_bytes)
+    }
+
+    pub(crate) fn has_been_compiled(&self) -> bool {
+        self.compilations.load(Relaxed) > 0
+    }
+
+    pub(crate) fn traps(&self) -> Vec<Trap> {
+        self.traps.lock().clone()
     }
 
     fn has_trapped(&self, trap: Trap) -> bool {

@@ -11,6 +11,7 @@ use vela_jit::runtime::Assumption;
 
 use super::view::View;
 use super::{Installed, Optimized, Start, dependencies, listing, reclaim};
+use crate::cache::profiles;
 use crate::exec::code::{self, Owner};
 use crate::exec::tiering;
 use crate::memory::arena::{Arena, Pin};
@@ -60,8 +61,16 @@ impl Queue {
 
 /// Asks for a method, or its loop at a bci, to be compiled. It is asked again and again while the method stays hot.
 pub(crate) fn request(t: &Mutator, method: &'static Method, loop_head: Option<u32>) {
-    let options = &vm().options;
-    if options.mode == Mode::Compile {
+    let (options, state) = (&vm().options, &method.body().optimizer);
+    let is_first = !state.is_requested.swap(true, Relaxed);
+    let saved = profiles::of(method).filter(|_| is_first);
+    if let Some(saved) = saved {
+        saved.add_to(method);
+        saved.traps.iter().for_each(|&trap| _ = state.record(trap));
+    } else if is_first {
+        profiles::note(method);
+    }
+    if options.mode == Mode::Compile || saved.is_some() {
         tiering::resolve_loaded(t, method);
     }
     enqueue(method, loop_head.map_or(Start::Method, Start::Loop));

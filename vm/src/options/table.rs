@@ -141,6 +141,7 @@ const RUNTIME: &[Spec] = options! { c, v;
         };
     "-noverify" Bare, "verify no class" => c.options.verify = Verify::None;
     "-verbose:class" | "-verbose" Bare, "print each class as it is loaded" => c.options.verbose_class = true;
+    "-Xshare:off" Bare, "neither use nor write the start-up cache" => c.options.no_cache = true;
     "-Xcheck:jni" Bare, "check the arguments of every JNI call, and name any misuse" => c.options.checks_jni = true;
     "-Xrs" Bare, "leave SIGINT, SIGTERM, SIGHUP and SIGQUIT alone" => c.options.reduce_signals = true;
     "RedirectChildJVMs" Switch, "a program that starts ${java.home}/bin/java gets Vela; on by default" =>
@@ -255,7 +256,7 @@ const COMPILERS: &[Spec] = options! { c, v;
 
 /// HotSpot's tuning hints, which mean nothing here and change no program's results. A name stands for `-XX:+Name`,
 /// `-XX:-Name` and `-XX:Name=value`; one that starts with `-` is the start of an option.
-pub(super) const HINTS: &str = "-server -client -Xshare: -Xnoclassgc -Xdiag -Xlog:disable --illegal-access= \
+pub(super) const HINTS: &str = "-server -client -Xshare:auto -Xshare:on -Xnoclassgc -Xdiag -Xlog:disable --illegal-access= \
     AlwaysPreTouch AutoBoxCacheMax AutoCreateSharedArchive ClassUnloading CompactStrings \
     CompileThreshold CompressedClassSpaceSize CreateCoredumpOnCrash \
     DoEscapeAnalysis EnableDynamicAgentLoading ErrorFile ExplicitGCInvokesConcurrent FreqInlineSize GCTimeRatio \

@@ -336,6 +336,10 @@ impl Mutator {
         Ok(())
     }
 
+    pub(crate) fn restart_hashes(&self) {
+        self.hash_state.set(0x2545_f491_4f6c_dd1d);
+    }
+
     /// A fresh identity hash.
     pub(crate) fn next_hash(&self) -> u32 {
         let state =

@@ -1,0 +1,31 @@
+import java.lang.module.ModuleDescriptor;
+import java.util.*;
+import java.util.stream.*;
+
+/** Prints what the start-up cache must never freeze, through classes and call sites that it does keep. */
+public class Cached {
+    static class Base {
+        String greet() { return "first"; }
+    }
+
+    static class Derived extends Base {}
+
+    static Base make() {
+        return new Derived();
+    }
+
+    public static void main(String[] args) {
+        System.out.println(Stream.of(make()).map(Base::greet).map(text -> text + " lambda one").collect(Collectors.toList()));
+        System.out.printf("%,.1f %s %s%n", 1234.5, Locale.getDefault(), TimeZone.getDefault().getID());
+        System.out.println(System.getProperty("who") + " " + System.getenv("WHO") + " " + List.of(args));
+        System.out.println(new java.io.File("").getAbsoluteFile().getName());
+        for (Module module : new TreeMap<>(ModuleLayer.boot().modules().stream().collect(Collectors.toMap(Module::getName, m -> m))).values()) {
+            ModuleDescriptor descriptor = module.getDescriptor();
+            var resolved = ModuleLayer.boot().configuration().findModule(module.getName()).get();
+            boolean consistent = descriptor.requires().containsAll(List.copyOf(descriptor.requires()))
+                    && ModuleLayer.boot().configuration().modules().containsAll(resolved.reads());
+            String loader = module.getClassLoader() == null ? "boot" : module.getClassLoader().getName();
+            System.out.println(module + " " + loader + " " + resolved.reads().size() + " " + descriptor.exports().size() + " " + consistent);
+        }
+    }
+}
