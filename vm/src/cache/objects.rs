@@ -231,11 +231,11 @@ fn describe(t: &Mutator, root: Handle, main_module: Option<String>) -> Option<Gr
 pub(crate) fn capture(t: &Mutator) -> Throws<()> {
     let Some(main) = main_module().filter(|_| super::is_on() && usable().is_none()) else { return Ok(()) };
     let holder = t.boot_class(HOLDER)?;
-    if main.is_none() || holder.field_named("mainModule").is_some() {
-        if let Some(graph) = describe(t, gather(t, holder, main.as_deref())?, main) {
-            super::miss(super::WORTH_WRITING);
-            CAPTURED.get_or_init(|| graph);
-        }
+    if (main.is_none() || holder.field_named("mainModule").is_some())
+        && let Some(graph) = describe(t, gather(t, holder, main.as_deref())?, main)
+    {
+        super::miss(super::WORTH_WRITING);
+        CAPTURED.get_or_init(|| graph);
     }
     Ok(())
 }
