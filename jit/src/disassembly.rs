@@ -1,5 +1,6 @@
 //! Machine code as text, by Capstone.
 
+use std::borrow::Cow;
 use std::fmt::Write;
 
 use capstone::prelude::*;
@@ -32,7 +33,7 @@ pub fn instruction_bytes(cpu: Cpu, code: &[u8]) -> usize {
 }
 
 /// A line for each instruction, with its offset. Each remark comes before the instruction at its offset.
-pub fn listing(cpu: Cpu, code: &[u8], remarks: &[(u32, &str)]) -> String {
+pub fn listing(cpu: Cpu, code: &[u8], remarks: &[(u32, Cow<str>)]) -> String {
     let (disassembler, mut text, mut offset) = (disassembler(cpu), String::new(), 0);
     while offset < code.len() {
         for (_, remark) in remarks.iter().filter(|remark| remark.0 as usize == offset) {
@@ -53,7 +54,7 @@ mod tests {
     fn masked_vector_instructions_are_read() {
         let masked_load = [0x62, 0xf1, 0x7e, 0xc9, 0x6f, 0x46, 0x01, 0xc3];
         assert_eq!(instruction_bytes(Cpu::X64, &masked_load), 7);
-        let text = listing(Cpu::X64, &masked_load, &[(7, "the end")]);
+        let text = listing(Cpu::X64, &masked_load, &[(7, "the end".into())]);
         assert_eq!(text, "   0x0  vmovdqu32 zmm0 {k1} {z}, zmmword ptr [rsi + 0x40]\n        ; the end\n   0x7  ret\n");
         assert_eq!(listing(Cpu::Aarch64, &0x25a9_17e1u32.to_le_bytes(), &[]), "   0x0  whilelt p1.s, xzr, x9\n");
     }

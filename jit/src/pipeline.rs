@@ -36,6 +36,7 @@ pub struct Options {
     pub stress: Option<Stress>,
     /// The processor to tune for, if not the typical one of the target.
     pub machine: Option<&'static Machine>,
+    pub loop_passes: vector::Passes,
 }
 
 /// Deoptimization at random places.
@@ -61,6 +62,7 @@ pub struct Unit<'a> {
     pub target: &'a Target,
     pub machine: &'static Machine,
     pub most_unrolled: usize,
+    pub loop_passes: vector::Passes,
     pub assumptions: Vec<Assumption>,
     /// Where the code finds each parameter.
     pub(crate) parameters: Vec<regalloc::Place>,
@@ -120,6 +122,7 @@ pub const PASSES: &[Pass] = &[
     Pass::required("boxes", opt::boxes::run),
     Pass::optional("values", opt::values::run),
     Pass::optional("branches", opt::branches::run),
+    Pass::optional("latches", opt::latches::run).needs(Stage::Loops),
     Pass::optional("short-loops", opt::short_loops::run).needs(Stage::Loops),
     Pass::optional("escape", opt::escape::run),
     Pass::optional("invariants", opt::invariants::run).needs(Stage::Loops).makes(Stage::Hoisted),
@@ -205,6 +208,7 @@ pub fn compile(
         target,
         machine: options.machine.unwrap_or_else(|| Machine::typical(target)),
         most_unrolled: options.most_unrolled.unwrap_or(usize::MAX),
+        loop_passes: options.loop_passes,
         assumptions: Vec::new(),
         parameters,
         notes,

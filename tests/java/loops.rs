@@ -1,46 +1,79 @@
-//! Seeded random loops, which must give HotSpot's results when they are vectorized.
+//! Seeded random loops, which must give the interpreter's results when they are vectorized, pipelined and distributed.
 
 use std::{env, fs};
 
-use crate::harness::{JDKS, Jvm, assert_agrees, build, javac, source};
+use crate::harness::{JDKS, Jvm, assert_agrees, build, javac, scratch, source};
 
-const LOOPS_PER_LAUNCH: u32 = 400;
-const HOT: &[&str] = &["-Xbatch", "-XX:CompileThresholdScaling=0.02", "-XX:+PrintLoops"];
+const LOOPS_PER_LAUNCH: u32 = 2000;
+const HOT: &[&str] = &["-Xbatch", "-XX:CompileThresholdScaling=0.02", "-XX:+PrintLoops", "-XX:OptimizeOnly=LoopCases"];
+const FORCED: [&str; 2] = ["-XX:LoopPipelining=always", "-XX:LoopDistribution=always"];
 
-/// Compares `count` loops, unless the environment asks for others, on each VM with its options.
-fn compare(label: &str, count: u32, vms: &[(Jvm, &[&str])]) {
-    let setting = |name, default| env::var(name).map_or(default, |value| value.parse().expect("a number"));
-    let (first, hotspot) = (setting("VELA_RANDOM_SEED", 0), Jvm::hotspot(&JDKS[0]));
-    let end = first + setting("VELA_RANDOM_COUNT", count);
-    for first in (first..end).step_by(LOOPS_PER_LAUNCH as usize) {
-        let (folder, count) = (build("Loops", label, "cc"), LOOPS_PER_LAUNCH.min(end - first));
+/// A VM, its options, and what a fair share of its reports on loops must say.
+type Mode<'a> = (Jvm, Vec<&'a str>, &'a str);
+
+/// Compares `count` loops in every mode. The environment may ask for a campaign, whose launches take the modes in turn.
+fn compare(label: &str, count: u32, modes: &[Mode]) {
+    let setting = |name| env::var(name).ok().map(|value| value.parse::<u32>().expect("a number"));
+    let (start, campaign) = (setting("VELA_RANDOM_SEED").unwrap_or(0), setting("VELA_RANDOM_COUNT"));
+    let (end, hotspot) = (start + campaign.unwrap_or(count), Jvm::hotspot(&JDKS[0]));
+    let per_launch = campaign.map_or(count, |count| count.div_ceil(modes.len() as u32).min(LOOPS_PER_LAUNCH));
+    let writer = build("LoopWriter", &format!("{label}-writer"), "cc");
+    for (launch, first) in (start..end).step_by(per_launch as usize).enumerate() {
+        let (folder, count) = (scratch(label), per_launch.min(end - first));
         let (seed, size, cases) = (first.to_string(), count.to_string(), folder.join("LoopCases.java"));
-        fs::write(&cases, hotspot.run(&folder, &[], &["Loops", "write", &seed, &size]).stdout).unwrap();
+        fs::write(&cases, hotspot.run(&writer, &["-XX:TieredStopAtLevel=1"], &["LoopWriter", &seed, &size]).stdout)
+            .unwrap();
         javac(&folder, [cases, source("Loops.java")]);
-        let arguments = ["Loops", "run", &seed, &size];
-        let expected = hotspot.run(&folder, &["-XX:TieredStopAtLevel=1"], &arguments);
-        for (vela, options) in vms {
+        let arguments = ["Loops", &seed, &size];
+        let expected = Jvm::vela(&JDKS[0]).run(&folder, &["-Xint"], &arguments);
+        assert_eq!(expected.stdout.lines().count(), count as usize, "{}", expected.stderr);
+        if launch == 0 {
+            assert_agrees(
+                &expected,
+                &hotspot.run(&folder, &["-XX:TieredStopAtLevel=1"], &arguments),
+                "the interpreter",
+            );
+        }
+        for (vela, options, wanted) in if campaign.is_some() { &modes[launch % modes.len()..][..1] } else { modes } {
             let mut actual = vela.run(&folder, &[HOT, options].concat(), &arguments);
-            let (reports, results): (Vec<_>, Vec<_>) = actual.stdout.lines().partition(|line| line.starts_with("loop"));
-            let vectorized = reports.iter().filter(|line| line.contains("LoopCases") && line.contains(": vectorized"));
-            assert!(vectorized.count() >= count as usize / 4, "{options:?}: few loops were vectorized");
-            actual.stdout = results.iter().flat_map(|line| [line, "\n"]).collect();
+            let is_result = |line: &&str| line.starts_with(|first: char| first.is_ascii_digit());
+            let found = actual.stdout.lines().filter(|line| line.contains(wanted)).count();
+            actual.stdout = actual.stdout.lines().filter(is_result).flat_map(|line| [line, "\n"]).collect();
             assert_agrees(&actual, &expected, (first, options));
+            assert!(found >= count as usize / 5, "{options:?}: only {found} reports say {wanted}");
+            println!(
+                "seeds {first} to {}: agreed with {options:?}, and {found} reports say {wanted}",
+                first + count - 1
+            );
         }
     }
 }
 
 #[test]
-fn agree_with_hotspot() {
-    let options: [&[&str]; 2] = [&[], &["-XX:MaxVectorSize=16"]];
-    compare("loops", 200, &options.map(|options| (Jvm::vela(&JDKS[0]), options)));
+fn agree_with_the_interpreter() {
+    let modes = [
+        (vec![], ": vectorized"),
+        (FORCED.into(), "achieved"),
+        (vec!["-XX:MaxVectorSize=16"], ": vectorized"),
+        (vec!["-XX:CPUModel=skylake", "-XX:UseAVX=2", "-XX:LoopDistribution=maximal"], "distributed"),
+        ([&FORCED[..], &["-XX:MaxVectorSize=0"]].concat(), ": pipelined"),
+    ];
+    compare("loops", 200, &modes.map(|(options, wanted)| (Jvm::vela(&JDKS[0]), options, wanted)));
 }
 
 #[test]
-fn agree_with_hotspot_on_arm64() {
-    let machines: [(u32, &[&str]); 4] = [(16, &["-XX:UseSVE=0"]), (32, &[]), (48, &[]), (256, &[])];
-    let vms: Option<Vec<_>> = machines.iter().map(|&(bytes, options)| Some((Jvm::arm64(bytes)?, options))).collect();
-    if let Some(vms) = vms {
-        compare("arm64-loops", 40, &vms);
+fn agree_with_the_interpreter_on_arm64() {
+    let modes = [
+        (16, vec![], "with SVE2"),
+        (32, FORCED.into(), "achieved"),
+        (256, vec![], "with SVE"),
+        (48, vec!["-XX:UseSVE=1"], "with SVE,"),
+        (64, FORCED.into(), "distributed"),
+        (16, vec!["-XX:UseSVE=0"], "with NEON"),
+    ];
+    let modes: Option<Vec<_>> =
+        modes.into_iter().map(|(bytes, options, wanted)| Some((Jvm::arm64(bytes)?, options, wanted))).collect();
+    if let Some(modes) = modes {
+        compare("arm64-loops", 30, &modes);
     }
 }

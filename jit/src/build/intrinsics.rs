@@ -220,11 +220,12 @@ impl Builder<'_> {
     /// A character of a string's bytes, whose bounds the library has checked.
     fn utf16(&mut self, bytes: Value, index: Value, stored: Option<Value>) -> Option<Value> {
         self.assume_not_null(bytes)?;
-        let access = Access { ty: BasicType::Char, scale: 1, ..Access::element(BasicType::Byte, 0) };
+        let access =
+            Access { ty: BasicType::Char, alias: Alias::BUFFER, scale: 1, ..Access::element(BasicType::Byte, 0) };
         let Some(value) = stored else {
-            return Some(self.e.append(Op::Load(Access { alias: Alias::ANY, ..access }), Type::I32, &[bytes, index]));
+            return Some(self.e.append(Op::Load(access), Type::I32, &[bytes, index]));
         };
-        self.e.append(Op::Store(access.ordered(Order::Opaque)), Type::Void, &[bytes, index, value]);
+        self.e.append(Op::Store(access), Type::Void, &[bytes, index, value]);
         Some(Value::NONE)
     }
 

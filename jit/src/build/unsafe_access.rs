@@ -96,8 +96,21 @@ impl Builder<'_> {
         }
     }
 
+    /// Whether the access is made for a buffer, a memory segment or a view of a `byte[]`.
+    fn is_in_buffer(&self) -> bool {
+        let mut holders = self.scopes.iter().rev().map(|scope| scope.info.boot_holder.unwrap_or_default());
+        holders.find(|&holder| holder != b"jdk/internal/misc/Unsafe").is_some_and(|holder| {
+            holder == b"jdk/internal/misc/ScopedMemoryAccess"
+                || holder.starts_with(b"java/lang/invoke/VarHandleByteArrayAs")
+        })
+    }
+
     fn unsafe_access(&mut self, (verb, ty, mode): (&str, BasicType, &str), args: &[Value]) -> Option<Value> {
-        let access = Access::field(ty, Alias::ANY, 0);
+        let access = Access::field(
+            ty,
+            if ty != BasicType::Reference && self.is_in_buffer() { Alias::BUFFER } else { Alias::ANY },
+            0,
+        );
         let is_word = matches!(ty, BasicType::Int | BasicType::Long | BasicType::Reference);
         let order = match mode {
             "" | "Unaligned" | "Plain" => Order::Plain,

@@ -4,7 +4,7 @@ use std::ops::{BitOr, BitOrAssign};
 
 use vela_classfile::BasicType;
 
-/// A class of locations. Accesses of different classes never overlap, unless one is [`Alias::ANY`].
+/// A class of locations. Accesses of different classes never overlap, unless one is [raw](Alias::is_raw).
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
 pub struct Alias(u8);
 
@@ -12,6 +12,8 @@ impl Alias {
     pub const COUNT: usize = 64;
     const FIRST_FIELD: u8 = 8;
     const FIRST_FINAL: u8 = 56;
+    /// In an array of primitives of any type, or outside the heap, at an offset that the library keeps within bounds.
+    pub const BUFFER: Alias = Alias(61);
     /// An address of which nothing is known, as with `Unsafe`.
     pub const ANY: Alias = Alias(62);
     /// Never written once it can be read.
@@ -37,7 +39,12 @@ impl Alias {
 
     /// The same for a field that only its constructor writes, and so no call does once it has been read.
     pub fn final_field(number: usize) -> Alias {
-        Alias(Self::FIRST_FINAL + (number % usize::from(Self::ANY.0 - Self::FIRST_FINAL)) as u8)
+        Alias(Self::FIRST_FINAL + (number % usize::from(Self::BUFFER.0 - Self::FIRST_FINAL)) as u8)
+    }
+
+    /// Whether it stands for several classes.
+    pub fn is_raw(self) -> bool {
+        matches!(self, Alias::ANY | Alias::BUFFER)
     }
 
     pub fn index(self) -> usize {
@@ -53,11 +60,12 @@ impl AliasSet {
     /// What a call or another thread may write.
     pub const SHARED: AliasSet = AliasSet((1 << Alias::FIRST_FINAL) - 1);
     pub const ELEMENTS: AliasSet = AliasSet((1 << Alias::FIRST_FIELD) - 1);
-    pub const ALL: AliasSet = AliasSet((1 << Alias::ANY.0) - 1);
+    pub const ALL: AliasSet = AliasSet((1 << Alias::BUFFER.0) - 1);
 
     pub fn of(alias: Alias) -> AliasSet {
         match alias {
             Alias::ANY => Self::ALL,
+            Alias::BUFFER => AliasSet((1 << Alias::element(BasicType::Reference).0) - 1),
             Alias::IMMUTABLE => Self::EMPTY,
             _ => AliasSet(1 << alias.0),
         }
@@ -184,12 +192,17 @@ impl Access {
         Access::field(ty, Alias::IMMUTABLE, offset as i32)
     }
 
+    /// What the index is multiplied by.
+    pub fn element_bytes(self) -> i32 {
+        if self.stride == 0 { 1 << self.scale } else { self.stride as i32 }
+    }
+
     pub fn ordered(self, order: Order) -> Access {
         Access { order, ..self }
     }
 
     /// Whether two such loads with no store between them may be made one.
     pub fn is_plain(self) -> bool {
-        self.order == Order::Plain && self.alias != Alias::ANY
+        self.order == Order::Plain && !self.alias.is_raw()
     }
 }

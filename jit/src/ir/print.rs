@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use super::{Access, Alias, Block, Cond, Graph, Op, Order, Resume, State, Table, Type, Value};
+use super::{Access, Block, Cond, Graph, Op, Order, Resume, State, Table, Type, Value};
 use crate::abi::MethodId;
 use crate::analysis::reverse_postorder;
 use crate::runtime::Runtime;
@@ -50,7 +50,7 @@ fn access(access: Access) -> String {
     if access.hooks != super::Hooks::Ordinary {
         text += &format!(".{}", lowercase(access.hooks));
     }
-    if access.alias == Alias::ANY {
+    if access.alias.is_raw() {
         text += ".raw";
     }
     format!("{text}{:+}", access.offset)

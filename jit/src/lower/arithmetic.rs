@@ -1,6 +1,8 @@
 //! Division by constants (Granlund and Montgomery, "Division by invariant integers using multiplication"), and shifted
 //! additions.
 
+use vela_classfile::BasicType;
+
 use super::Lowering;
 use crate::ir::BinaryOp::{self, *};
 use crate::ir::{Op, Type, UnaryOp, Value};
@@ -36,6 +38,15 @@ impl Lowering<'_> {
     pub(super) fn arithmetic(&mut self, op: BinaryOp, value: Value) -> Option<Value> {
         let (x, y) = (self.graph[value].args[0], self.graph[value].args[1]);
         match (op, self.graph.as_constant(y)) {
+            (And, Some(mask @ (0xff | 0xffff))) if self.uses.get(x) == Some(&1) => {
+                let (signed, unsigned) = if mask == 0xff {
+                    (BasicType::Byte, BasicType::Boolean)
+                } else {
+                    (BasicType::Short, BasicType::Char)
+                };
+                let Op::Load(access) = &mut self.graph[x].op else { return None };
+                (access.ty == signed).then(|| access.ty = unsigned).map(|()| x)
+            }
             (Mul, Some(k)) => self.multiply(value, x, k),
             (Div, Some(k)) if k.unsigned_abs() > 1 => Some(self.divide(x, k)),
             (Rem, Some(k)) if k.unsigned_abs() > 1 => {

@@ -2,6 +2,7 @@
 
 mod arithmetic;
 
+mod exits;
 mod multiply;
 mod needs;
 
@@ -60,6 +61,7 @@ pub fn run(unit: &mut Unit) {
     graph.commit();
     clean::unused_nodes(graph, &order);
     barriers::drop_covered(graph, &unit.runtime.barriers());
+    let order = if exits::sink_steps(graph, &order) { reverse_postorder(graph) } else { order };
     for &block in &order {
         for succ in graph[block].succs.clone() {
             if graph[block].succs.len() > 1 && graph[succ].preds.len() > 1 {

@@ -3,8 +3,10 @@
 //! Every choice between ways of computing the same thing asks one of these. A model changes speed, never results.
 
 mod tables;
+mod usage;
 
 pub use self::tables::MACHINES;
+pub use self::usage::{Cost, Usage};
 use crate::target::{Cpu, Target, VectorSet};
 
 /// A set of execution pipes.

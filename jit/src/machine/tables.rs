@@ -71,7 +71,7 @@ fn zen3(work: Work) -> Timing {
         Load => on(M01, 8),
         Store => on(STORE, 1),
         MaskedStore => on(STORE, 18).busy(12),
-        Gather => on(STORE, 26),
+        Gather => on(STORE, 26).busy(2),
     }
 }
 

@@ -3,6 +3,8 @@
 //! A branch or an alignment is a *gap*: it takes no room until [`Buffer::finish`] has sized them all. Branches start
 //! short and only grow, so sizing ends. A place is therefore a byte position plus the number of gaps before it.
 
+use std::borrow::Cow;
+
 use super::Masm;
 use crate::target::Cpu;
 
@@ -56,7 +58,7 @@ pub struct Buffer {
     patches: Vec<(Place, Patch, Label)>,
     external: Vec<Place>,
     data: Vec<(Label, Data)>,
-    remarks: Vec<(Place, &'static str)>,
+    remarks: Vec<(Place, Cow<'static, str>)>,
 }
 
 /// Finished code, which runs wherever [`Code::copy_to`] puts it.
@@ -68,7 +70,7 @@ pub struct Code {
     /// 32-bit fields to which the base is added, and from which it is subtracted.
     internal: Vec<u32>,
     external: Vec<u32>,
-    remarks: Vec<(u32, &'static str)>,
+    remarks: Vec<(u32, Cow<'static, str>)>,
 }
 
 impl Code {
@@ -141,8 +143,8 @@ impl Buffer {
     }
 
     /// Notes something for a listing to show here.
-    pub fn remark(&mut self, text: &'static str) {
-        self.remarks.push((self.place(), text));
+    pub fn remark(&mut self, text: impl Into<Cow<'static, str>>) {
+        self.remarks.push((self.place(), text.into()));
     }
 
     /// Places bytes after the instructions, aligned to their size as far as that is possible.
@@ -261,7 +263,7 @@ impl Buffer {
         let offset = |place: Place| place.byte + before[place.gaps as usize];
         let mut code = Code { instruction_bytes: offset(end), ..Code::default() };
         code.labels = self.labels.iter().map(|&place| offset(place)).collect();
-        code.remarks = self.remarks.iter().map(|&(place, text)| (offset(place), text)).collect();
+        code.remarks = self.remarks.iter().map(|(place, text)| (offset(*place), text.clone())).collect();
         code.bytes.reserve_exact(offset(self.place()) as usize);
         let mut copied = 0;
         for (i, &(byte, gap)) in self.gaps.iter().enumerate() {

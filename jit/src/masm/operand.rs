@@ -67,6 +67,10 @@ pub enum Size {
 }
 
 impl Size {
+    pub fn unsigned(log2: u8) -> Size {
+        [Size::U8, Size::U16, Size::U32, Size::U64][usize::from(log2)]
+    }
+
     pub fn log2(self) -> u8 {
         match self {
             Size::I8 | Size::U8 => 0,

@@ -67,7 +67,7 @@ fn place(graph: &Graph, value: Value) -> Option<(i32, Access)> {
         _ => return None,
     };
     let index = address.get(1).map_or(Some(0), |&index| graph.as_constant(index))?;
-    let is_typed = access.alias != Alias::ANY && access.alias != Alias::IMMUTABLE && access.stride == 0;
+    let is_typed = !access.alias.is_raw() && access.alias != Alias::IMMUTABLE && access.stride == 0;
     (is_typed && (0..LONGEST_ARRAY).contains(&index))
         .then(|| (access.offset + ((index as i32) << access.scale), access))
 }

@@ -6,6 +6,8 @@
 //! A load is safe once its object is known to be there and to have the right class. Those facts come only from tests
 //! of the object against constants, so it may move unless such a test stays in the loop before it. Bounds may follow
 //! from any test, so an element's load takes a new check with it.
+//!
+//! A field that every trip stores is loaded once too, and from then on carried in a phi. Its stores stay.
 
 use rustc_hash::FxHashSet;
 
@@ -53,6 +55,10 @@ struct Hoister<'a> {
     of: &'a Loop,
     entry: Option<Entry>,
     writes: AliasSet,
+    calls: bool,
+    /// The nodes that write, with the place of each in the loop, and the place of the node being looked at.
+    writers: Vec<(usize, Value)>,
+    place: usize,
     /// The values that tests still in the loop say something about.
     tested: FxHashSet<Value>,
 }
@@ -62,9 +68,13 @@ pub fn run(unit: &mut Unit) {
     for of in &cfg.loops {
         let graph = &mut unit.graph;
         let (entry, writes) = (Entry::of(graph, unit.runtime, of, Reason::Hoisted), cfg.writes(graph, of));
-        let mut hoister = Hoister { graph, cfg: &cfg, of, entry, writes, tested: FxHashSet::default() };
+        let calls = cfg.nodes(graph, of).any(|node| graph[node].op.clobbers_registers());
+        let writers = cfg.nodes(graph, of).enumerate().filter(|pair| !graph[pair.1].op.writes().is_empty()).collect();
+        let mut hoister =
+            Hoister { graph, cfg: &cfg, of, entry, writes, calls, writers, place: 0, tested: FxHashSet::default() };
         cfg.blocks(of).iter().for_each(|&block| hoister.block(block));
     }
+    unit.graph.commit();
 }
 
 impl Hoister<'_> {
@@ -72,7 +82,8 @@ impl Hoister<'_> {
         let share = self.cfg.frequency[block] / self.cfg.frequency[self.of.header];
         let mut nodes = std::mem::take(&mut self.graph[block].nodes);
         nodes.retain(|&value| {
-            let moved = share >= NODE_SHARE && self.hoist(value, share >= GUARD_SHARE);
+            let moved = share >= NODE_SHARE && (self.hoist(value, share >= GUARD_SHARE) || self.carry(value));
+            self.place += 1;
             if !moved {
                 self.note_test(value);
             }
@@ -96,6 +107,33 @@ impl Hoister<'_> {
         }
     }
 
+    /// Replaces a load of a field by a phi, if only later stores to it, which every trip makes, can change it.
+    fn carry(&mut self, load: Value) -> bool {
+        let (graph, cfg, of) = (&mut *self.graph, self.cfg, self.of);
+        let (Op::Load(access), &[object]) = (graph[load].op, &graph[load].args[..]) else { return false };
+        let is_suitable = of.is_innermost
+            && graph[of.header].preds.len() == 2
+            && access.is_plain()
+            && access.ty.size_shift().is_some_and(|log2| log2 >= 2)
+            && (graph[object].ty, graph[load].ty) == (Type::Ref, Type::of(access.ty))
+            && cfg.is_invariant(graph, of, object)
+            && !self.tested.contains(&object);
+        let writers = || self.writers.iter().filter(|pair| graph[pair.1].op.writes().overlaps(graph[load].op.reads()));
+        let is_own = |&(place, store): &(usize, Value)| {
+            (graph[store].op, graph[store].args.len(), graph[store].args.first())
+                == (Op::Store(access), 2, Some(&object))
+                && place > self.place
+                && cfg.is_on_every_trip(graph, of, graph[store].block)
+        };
+        let Some(&(_, last)) = (is_suitable && writers().all(is_own)).then(|| writers().next_back()).flatten() else {
+            return false;
+        };
+        let first = graph.append(of.preheader(graph), Op::Load(access), graph[load].ty, &[object]);
+        let phi = graph.add_phi(of.header, graph[load].ty, &[first, graph[last].args[1]]);
+        graph.replace(load, phi);
+        true
+    }
+
     fn hoist(&mut self, value: Value, may_guard: bool) -> bool {
         let graph = &mut *self.graph;
         let (op, args) = (graph[value].op, graph[value].args.clone());
@@ -113,6 +151,7 @@ impl Hoister<'_> {
                 return true;
             }
             _ if op.is_speculable() => {}
+            (Op::Thread(_), _) if !self.calls => {}
             _ if !op.is_repeatable() || self.tested.contains(&args[0]) => return false,
             (Op::Binary(_), _) if graph[value].ty.is_float() => {}
             (Op::Binary(_), _) if graph.as_constant(args[1]).is_none_or(|divisor| divisor == 0) => return false,

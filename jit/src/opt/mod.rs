@@ -10,6 +10,7 @@ pub mod escape;
 mod facts;
 pub mod fold;
 pub mod invariants;
+pub mod latches;
 pub mod range_checks;
 pub mod selects;
 pub mod short_loops;

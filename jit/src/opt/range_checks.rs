@@ -116,10 +116,12 @@ impl Preheader<'_> {
         let offset = index.offset(self.graph, block);
         let offset = self.widen(offset);
         let length = self.graph.append(block, Op::Unary(UnaryOp::ZeroExtend), Type::I64, &[length]);
-        for end in ends {
+        let rises = (index.scale > 0) == (self.counted.stride > 0);
+        for (end, is_highest) in ends.into_iter().zip([!rises, rises]) {
             let scaled = self.with_constant(BinaryOp::Mul, end, index.scale);
             let index = self.binary(BinaryOp::Add, scaled, offset);
-            self.entry.guard(self.graph, Cond::Below, index, length);
+            let (cond, bound) = if is_highest { (Cond::Lt, length) } else { (Cond::Ge, self.graph.long(0)) };
+            self.entry.guard(self.graph, cond, index, bound);
         }
     }
 }

@@ -1,8 +1,12 @@
 //! A kernel: what one step of a vector loop does, as straight-line code over whole vectors and masks.
 //!
 //! All values of a kernel have the same number of lanes. Those narrower than the widest lie in the low part of a
-//! register, or under SVE in the low part of each wide lane. Nodes are in the order in which they run: loads and
-//! exits come before everything that has an effect, so a step that exits has done nothing. Counters move last.
+//! register, or under SVE in the low part of each wide lane. A *scalar* node has only a first lane; a recurrence is a
+//! run of those for each lane in turn. Nodes are in the order in which they run: loads and exits come before everything
+//! that has an effect, so a step that exits has done nothing. A variable changes after the last use of its old value.
+
+use std::collections::VecDeque;
+use std::rc::Rc;
 
 use smallvec::SmallVec;
 
@@ -76,6 +80,9 @@ pub enum Binary {
     /// Java's, for floats too.
     Min,
     Max,
+    /// For floats, `b` unless `a` is strictly less, or greater.
+    Lesser,
+    Greater,
     UnsignedMin,
     UnsignedMax,
     /// By counts that are below the lane's width.
@@ -86,15 +93,17 @@ pub enum Binary {
     /// The 64-bit products of the lanes' low halves.
     MulLow,
     UnsignedMulLow,
-    /// The bytes of `a` that `b` names within each 16, or zero for 0x80.
+    /// The bytes of `a` that `b` names within each [piece](Pieces), or zero for 0xff.
     Shuffle,
-    /// 32-bit lanes with the same total as the unsigned bytes, or the signed 16-bit lanes, of `a`. `b` is all ones.
+    /// Lanes with the same total as the unsigned bytes, or the signed 16-bit lanes, of `a`. `b` is all ones.
     SumBytes,
     SumPairs,
     /// These three give masks, and fail on NaN. `Ge` is for floats.
     Eq,
     Gt,
     Ge,
+    /// The mask of the lanes in which either float is NaN.
+    Unordered,
 }
 
 impl Binary {
@@ -111,6 +120,7 @@ pub enum Unary {
     Floor,
     Ceil,
     Rint,
+    Truncate,
     BitCount,
     LeadingZeros,
     ReverseBytes,
@@ -123,12 +133,22 @@ pub struct Place {
     pub offset: i32,
 }
 
-/// The first `bytes` of each 16 in a register, and as many runs of memory that are `stride` apart.
+/// The first `bytes` of each 16 in a register (under SVE, of all of it), and as many runs of memory that are `stride` apart.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
 pub struct Pieces {
     pub count: u8,
-    pub bytes: u8,
+    pub bytes: u16,
     pub stride: i32,
+}
+
+/// Of a store that is made lane by lane.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+pub struct Sparse {
+    /// How many in 100 lanes are expected in its mask.
+    pub percent: u8,
+    /// The copies of a step share one loop over the lanes of their masks.
+    pub copy: u8,
+    pub copies: u8,
 }
 
 /// The comments give the operands.
@@ -146,6 +166,12 @@ pub enum Op {
     Active,
     /// The value of the kernel's variable of that number before the step.
     Variable(usize),
+    /// `(value)`
+    Copy,
+    /// `(value)`: that lane of it, in the first.
+    Element(u32),
+    /// `(before, value)`: the last lane of `before`, and then those of `value` but for its last.
+    Slide,
     Binary(Binary),
     /// `Shl`, `Shr` or `Sar`, by 1 or more.
     Shift(Binary, u8),
@@ -161,10 +187,14 @@ pub enum Op {
     LoadSplat(Place, Size),
     LoadPieces(Place, Pieces),
     /// `(mask, 32-bit indices)`
-    Gather(Place),
+    Gather(Place, Size),
+    /// `([32-bit indices])`: by a scalar load for each lane, of its index or else of its trip.
+    LoadLanes(Place, Size),
     /// `(mask, value)`, truncating each lane to `1 << log2` bytes.
     Store(Place, u8),
     StorePieces(Place, Pieces),
+    /// The same as `Store`, by a scalar store for each lane.
+    StoreLanes(Place, u8, Sparse),
     /// `(mask)`: abandons the step if any lane is set.
     Exit,
     /// `(variable, terms)`: adds the terms, one after the other, to the first lane.
@@ -172,8 +202,21 @@ pub enum Op {
 }
 
 impl Op {
+    pub fn is_store(self) -> bool {
+        matches!(self, Op::Store(..) | Op::StorePieces(..) | Op::StoreLanes(..))
+    }
+
     pub fn has_result(self) -> bool {
-        !matches!(self, Op::Store(..) | Op::StorePieces(..) | Op::Exit)
+        !self.is_store() && self != Op::Exit
+    }
+
+    /// Whether its result must not be in the register of an operand.
+    pub fn overwrites_early(self) -> bool {
+        matches!(self, Op::Gather(..))
+    }
+
+    pub fn place(mut self) -> Option<Place> {
+        self.place_mut().copied()
     }
 
     pub fn is_invariant(self) -> bool {
@@ -182,8 +225,9 @@ impl Op {
 
     pub fn place_mut(&mut self) -> Option<&mut Place> {
         match self {
-            Op::Load(place, _) | Op::LoadSplat(place, _) | Op::LoadPieces(place, _) | Op::Gather(place) => Some(place),
-            Op::Store(place, _) | Op::StorePieces(place, _) => Some(place),
+            Op::Load(place, _) | Op::LoadSplat(place, _) | Op::LoadPieces(place, _) => Some(place),
+            Op::Gather(place, _) | Op::LoadLanes(place, _) => Some(place),
+            Op::Store(place, _) | Op::StorePieces(place, _) | Op::StoreLanes(place, ..) => Some(place),
             _ => None,
         }
     }
@@ -193,12 +237,28 @@ impl Op {
 pub type Id = usize;
 
 #[derive(Clone, PartialEq, Eq, Hash, Debug)]
-pub struct Node {
+pub struct Node<Arg = Id> {
     pub op: Op,
     /// Of the result; for a comparison or a store, of the operands.
     pub lane: Lane,
-    pub args: SmallVec<[Id; 3]>,
+    pub args: SmallVec<[Arg; 3]>,
     pub is_mask: bool,
+    pub is_scalar: bool,
+}
+
+impl<Arg: Copy> Node<Arg> {
+    /// An operation on whole registers, whatever their lanes.
+    pub fn plain(op: Op, is_mask: bool, args: SmallVec<[Arg; 3]>) -> Node<Arg> {
+        Node { op, lane: Lane::I8, args, is_mask, is_scalar: false }
+    }
+
+    pub fn with<Other>(&self, args: SmallVec<[Other; 3]>) -> Node<Other> {
+        Node { op: self.op, lane: self.lane, args, is_mask: self.is_mask, is_scalar: self.is_scalar }
+    }
+
+    pub fn map<Other>(&self, map: impl FnMut(Arg) -> Other) -> Node<Other> {
+        self.with(self.args.iter().copied().map(map).collect())
+    }
 }
 
 /// What a value that lives from step to step stands for. Those that start from an input hold its number.
@@ -212,6 +272,19 @@ pub enum Role {
     Polynomial { input: usize, factor: i64 },
     /// A floating-point sum.
     InOrder { input: usize },
+    /// The values of the step before, of which the last lane counts.
+    Previous { input: usize },
+    /// A scalar that each trip makes from the last.
+    Recurrence { input: usize },
+    /// The same, which the first trip finds in memory.
+    Forwarded(Place),
+}
+
+impl Role {
+    /// Whether each copy of a step has its own.
+    pub fn has_copies(self) -> bool {
+        matches!(self, Role::Counter { .. } | Role::Reduction { .. } | Role::Polynomial { .. })
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -220,43 +293,122 @@ pub struct Variable {
     pub lane: Lane,
     /// The node with its next value, which follows every use of the old one.
     pub next: Id,
+    /// Which of the loop's results it gives.
+    pub result: Option<usize>,
 }
 
-/// A pointer into an array that moves with the trips.
+/// The address `base + index * stride + offset`, by the numbers of inputs.
+#[derive(Clone, Copy, Debug)]
+pub struct Start {
+    pub base: usize,
+    /// With the way to extend it.
+    pub index: Option<(usize, Size)>,
+    pub stride: i32,
+    pub offset: i32,
+}
+
+/// A pointer that moves with the trips.
 #[derive(Clone, Copy, Debug)]
 pub struct Stream {
-    /// The inputs with the array, and with the first index.
-    pub array: usize,
-    pub index: usize,
-    pub scale: u8,
+    /// `None` for the records of a distributed loop.
+    pub start: Option<Start>,
     pub bytes_per_trip: i32,
 }
 
-/// Input 0 is the number of trips to make, as a `long`. Result 0 is the number not made, and each variable but the
-/// counters gives a further one. Inputs and results are integers or references; floats travel as their bits.
-#[derive(Clone, Default, Debug)]
+/// Input 0 is the number of trips to make, as a `long`, and result 0 is the number not made. Inputs and results are
+/// integers or references; floats travel as their bits.
+#[derive(Clone, Debug)]
 pub struct Kernel {
     pub lanes: u32,
+    pub widest: Lane,
     pub nodes: Vec<Node>,
-    pub tables: Vec<Vec<u8>>,
+    pub tables: Vec<Rc<[u8]>>,
     pub streams: Vec<Stream>,
     pub variables: Vec<Variable>,
 }
 
 impl Kernel {
+    pub fn has(&self, is_wanted: impl Fn(Op) -> bool) -> bool {
+        self.nodes.iter().any(|node| is_wanted(node.op))
+    }
+
+    /// The nodes that take instructions.
+    pub fn size(&self) -> usize {
+        self.nodes.iter().filter(|node| !node.args.is_empty() || node.op.place().is_some()).count()
+    }
+
     /// Whether a step may be for fewer lanes than there are.
     pub fn allows_partial_steps(&self) -> bool {
-        !self.nodes.iter().any(|node| matches!(node.op, Op::Power(_) | Op::LoadPieces(..) | Op::StorePieces(..)))
+        let needs_all = |op| match op {
+            Op::LoadPieces(_, pieces) | Op::StorePieces(_, pieces) => pieces.stride != 0,
+            _ => matches!(op, Op::Power(_) | Op::Slide),
+        };
+        self.lanes > 1 && !self.has_recurrence() && !self.has(needs_all)
+    }
+
+    pub fn has_recurrence(&self) -> bool {
+        self.variables.iter().any(|variable| matches!(variable.role, Role::Recurrence { .. } | Role::Forwarded(_)))
+    }
+
+    pub fn has_exit(&self) -> bool {
+        self.has(|op| op == Op::Exit)
     }
 
     pub fn has_masked_access(&self) -> bool {
         self.nodes.iter().any(|node| match node.op {
-            Op::Store(..) => self.nodes[node.args[0]].op != Op::Active,
-            op => matches!(op, Op::Gather(_)),
+            Op::Store(..) | Op::StoreLanes(..) => self.nodes[node.args[0]].op != Op::Active,
+            op => matches!(op, Op::Gather(..)),
         })
     }
 
-    pub fn results(&self) -> impl Iterator<Item = (usize, &Variable)> {
-        self.variables.iter().enumerate().filter(|(_, variable)| !matches!(variable.role, Role::Counter { .. }))
+    /// Whether a node stores to the program's memory.
+    pub fn is_real_store<Arg>(&self, node: &Node<Arg>) -> bool {
+        node.op.is_store() && node.op.place().is_some_and(|place| self.streams[place.stream].start.is_some())
+    }
+
+    /// The numbers of the streams that it uses and that move.
+    pub fn moving_streams(&self) -> impl Iterator<Item = usize> + use<> {
+        let mut is_used = vec![false; self.streams.len()];
+        for place in self.nodes.iter().filter_map(|node| node.op.place()) {
+            is_used[place.stream] = self.streams[place.stream].bytes_per_trip != 0;
+        }
+        is_used.into_iter().enumerate().filter_map(|(number, is_used)| is_used.then_some(number))
+    }
+
+    /// A place, so many vectors on.
+    pub fn after(&self, place: Place, vectors: i32) -> Place {
+        Place {
+            offset: place.offset + vectors * self.lanes as i32 * self.streams[place.stream].bytes_per_trip,
+            ..place
+        }
+    }
+
+    /// The same with only the given nodes, in that order.
+    pub fn rearranged(mut self, order: &[Id]) -> Kernel {
+        let mut numbers = vec![Id::MAX; self.nodes.len()];
+        order.iter().enumerate().for_each(|(number, &id)| numbers[id] = number);
+        self.variables.iter_mut().for_each(|variable| variable.next = numbers[variable.next]);
+        Kernel { nodes: order.iter().map(|&id| self.nodes[id].map(|arg| numbers[arg])).collect(), ..self }
+    }
+
+    /// The same with each store as early as its operands, the loads, the exits and the stores before it allow.
+    pub fn in_order(self) -> Kernel {
+        let must_precede = |node: &Node| match node.op.place() {
+            Some(place) => node.op.has_result() && self.streams[place.stream].start.is_some(),
+            None => node.op == Op::Exit,
+        };
+        let last = self.nodes.iter().rposition(must_precede).unwrap_or(0);
+        let (mut stores, others): (VecDeque<Id>, VecDeque<Id>) =
+            (0..self.nodes.len()).partition(|&id| self.is_real_store(&self.nodes[id]));
+        let mut order = Vec::new();
+        for id in others {
+            order.push(id);
+            while let Some(store) =
+                stores.pop_front_if(|store| id >= last && self.nodes[*store].args.iter().all(|&arg| arg <= id))
+            {
+                order.push(store);
+            }
+        }
+        self.rearranged(&order)
     }
 }

@@ -1,113 +1,177 @@
 //! Puts a vector loop before a scalar one, which then goes on from wherever that stopped.
 //!
 //! ```text
-//! strip:  i = phi(start, j); n = min(trips left, STRIP, what is safe); done = vector loop(n); j = i + done * stride
-//!         if done == STRIP -> again, scalar loop
+//! strip:  i = phi(start, j); n = min(STRIP, what the limits and overlaps allow); done = vector loop(n)
+//!         j = i + done * step; if done == STRIP -> again, scalar loop
 //! again:  poll -> strip
 //! ```
+//! A loop that resumes has no `again`: its scalar loop goes back to `strip` after a few trips.
 
 use rustc_hash::FxHashMap;
 
 use super::STRIP;
 use super::plan::Plan;
-use super::shape::{Clamp, Shape};
-use super::translate::Outcome;
-use crate::analysis::{Cfg, CountedLoop, Loop};
+use super::shape::{Conflict, Limit, Overlap, Shape, Stream, Term};
+use super::translate::{Interface, Outcome};
+use crate::analysis::{Cfg, Loop};
 use crate::ir::BinaryOp::{self, *};
 use crate::ir::{Block, Cond, Graph, Op, Type, UnaryOp, Value};
 
-/// Two arrays that must differ, unless the distance between two indices lies outside a range.
-struct Check {
-    arrays: [Value; 2],
-    distance: Option<([Value; 2], std::ops::Range<i32>)>,
+/// The fewest trips that the scalar loop makes before the vector loop resumes.
+pub const DETOUR: u32 = 16;
+
+/// Where the value comes from that a field has after the last trip.
+enum Last {
+    Phi(Value),
+    Stepping(Value, i64),
 }
 
 /// All that rewriting needs, apart from the graph.
 pub struct Rewrite {
     plan: Plan,
-    counted: CountedLoop,
-    inputs: Vec<Value>,
+    interface: Interface,
     counters: Vec<(Value, i64)>,
-    reductions: Vec<(Value, Outcome)>,
-    clamps: Vec<Clamp>,
-    checks: Vec<Check>,
+    limits: Vec<Limit>,
+    streams: Vec<Stream>,
+    overlaps: Vec<Overlap>,
+    last_stores: Vec<(Value, Last)>,
+    /// The phis that have only one operand on the blocks that the vector loop runs.
+    aliases: FxHashMap<Value, Value>,
+    resumes: bool,
 }
 
 impl Rewrite {
-    pub fn new(shape: Shape, plan: Plan, inputs: Vec<Value>, outcomes: Vec<Outcome>) -> Rewrite {
-        let window = (plan.copies() * plan.kernel.lanes) as i32;
-        let checks = shape.overlaps.iter().map(|overlap| {
-            let [a, b] = overlap.touches.map(|touch| &shape.graph[touch.node].args);
-            let step = shape.streams[overlap.touches[0].stream].step;
-            let indices = if step > 0 { [a[1], b[1]] } else { [b[1], a[1]] };
-            Check {
-                arrays: [a[0], b[0]],
-                distance: overlap.nearest.map(|nearest| (indices, nearest..window * step.abs())),
+    pub fn new(shape: Shape, plan: Plan, interface: Interface) -> Rewrite {
+        let last = |store| {
+            let value = shape.stored(store);
+            match shape.step(value) {
+                Some(step) => Last::Stepping(value, step),
+                None => Last::Phi(*shape.carried.iter().find(|&&phi| shape.next(phi) == value).expect("it is carried")),
             }
-        });
+        };
+        let phis = shape.blocks.iter().flat_map(|&block| &shape.graph[block].phis);
         Rewrite {
-            checks: checks.collect(),
+            aliases: phis.map(|&phi| (phi, shape.resolve(phi))).collect(),
+            last_stores: shape.last_stores.iter().map(|&store| (store, last(store))).collect(),
             counters: shape.counters.iter().filter_map(|&phi| Some((phi, shape.step(phi)?))).collect(),
-            reductions: shape.reductions.iter().copied().zip(outcomes).collect(),
-            counted: shape.counted,
-            clamps: shape.clamps,
+            limits: [&shape.limits[..], &interface.limits].concat(),
+            streams: shape.streams,
+            overlaps: shape.overlaps,
+            resumes: shape.resumes,
             plan,
-            inputs,
+            interface,
         }
     }
 
     pub fn apply(self, graph: &mut Graph, cfg: &Cfg, of: &Loop) {
-        let CountedLoop { preheader, header, exit, .. } = self.counted;
-        let block = graph.split_edge(preheader, header);
+        let header = of.header;
+        let top = graph.split_edge(of.preheader(graph), header);
         let phis = graph[header].phis.clone();
-        let first = phis.iter().map(|&phi| (phi, graph.add_phi(block, graph[phi].ty, &[graph[phi].args[0]]))).collect();
-        let mut strip = Strip { graph, cfg, of, block, first };
+        let first = phis.iter().map(|&phi| (phi, graph.add_phi(top, graph[phi].ty, &[graph[phi].args[0]]))).collect();
+        let mut strip = Strip { graph, cfg, of, block: top, first, aliases: &self.aliases };
+        let (done, next) = self.run(&mut strip);
+        self.store_fields(&mut strip, done, &next);
 
-        let mut trips = strip.trips_left(&self.counted);
-        self.clamps.iter().for_each(|clamp| trips = strip.clamp(clamp, trips));
-        self.checks.iter().for_each(|check| trips = strip.check(check, trips));
-        let inputs: Vec<_> =
-            [trips].into_iter().chain(self.inputs[1..].iter().map(|&input| strip.input(input))).collect();
-        let number = strip.graph.vector_loops.len() as u32;
-        let vector_loop = strip.append(Op::VectorLoop(number), Type::Void, &inputs);
-        let left = strip.append(Op::Result(0), Type::I64, &[vector_loop]);
-        let types = self
-            .plan
-            .kernel
-            .results()
-            .map(|(_, variable)| if variable.lane.log2() == 3 { Type::I64 } else { Type::I32 });
-        let results: Vec<_> =
-            (1..).zip(types).map(|(word, ty)| strip.append(Op::Result(word), ty, &[vector_loop])).collect();
-        let done = strip.binary(Sub, trips, left);
-
-        let mut next = FxHashMap::default();
-        for &(phi, step) in &self.counters {
-            let trips = strip.convert(done, strip.graph[phi].ty);
-            let distance = strip.with_constant(Mul, trips, step);
-            next.insert(phi, strip.binary(Add, strip.first[&phi], distance));
+        let Strip { graph, first, block, .. } = strip;
+        phis.iter().for_each(|phi| graph[*phi].args[0] = next[phi]);
+        if self.resumes {
+            resume(graph, header, top, self.plan.lanes().max(DETOUR));
+            for phi in phis {
+                let next = graph[phi].args[1];
+                graph[first[&phi]].args.push(next);
+            }
+        } else {
+            repeat(graph, header, [block, top], done, &next);
+            phis.iter().for_each(|phi| graph[first[phi]].args.push(next[phi]));
+            // The scalar loop now makes few trips.
+            let leaves =
+                |graph: &Graph, block: Block| graph[block].succs.iter().position(|&succ| !cfg.contains(of, succ));
+            if let Some((block, exit)) = cfg.blocks(of).iter().find_map(|&block| Some((block, leaves(graph, block)?))) {
+                let others = 0.4 / (graph[block].succs.len() - 1) as f32;
+                graph[block]
+                    .chances
+                    .iter_mut()
+                    .enumerate()
+                    .for_each(|(i, it)| *it = if i == exit { 0.6 } else { others });
+            }
         }
-        for (&(phi, outcome), result) in self.reductions.iter().zip(results) {
-            next.insert(phi, strip.outcome(phi, outcome, result));
-        }
-
-        let Strip { graph, first, .. } = strip;
-        let (again, full) = (graph.new_block(), graph.long(STRIP.into()));
-        graph.split_edge(block, header);
-        graph.set_terminator(block, Op::If(Cond::Ne), &[done, full]);
-        graph[block].succs.push(again);
-        graph[block].chances = [0.999, 0.001].into();
-        graph[again].preds.push(block);
-        let poll = graph.copy_node(graph[header].nodes[0], &|value| next.get(&value).copied().unwrap_or(value));
-        graph.place(again, poll);
-        graph.goto(again, block);
-        for phi in phis {
-            graph[first[&phi]].args.push(next[&phi]);
-            graph[phi].args[0] = next[&phi];
-        }
-        // The scalar loop now makes few trips.
-        graph[header].chances = graph[header].succs.iter().map(|&succ| if succ == exit { 0.6 } else { 0.4 }).collect();
         graph.vector_loops.push(self.plan.into());
     }
+
+    /// Gives the trips that were made, and each phi's value after them.
+    fn run(&self, strip: &mut Strip) -> (Value, FxHashMap<Value, Value>) {
+        let mut trips = strip.graph.long(STRIP.into());
+        self.limits.iter().for_each(|limit| trips = strip.limit(limit, trips));
+        for overlap in &self.overlaps {
+            let streams = overlap.streams.map(|stream| &self.streams[stream]);
+            trips = strip.check(streams, &overlap.conflict, self.plan.window() as i32, trips);
+        }
+        let inputs = self.interface.inputs[1..].iter().map(|&input| strip.input(input));
+        let inputs: Vec<_> = [trips].into_iter().chain(inputs).collect();
+        let vector_loop = strip.append(Op::VectorLoop(strip.graph.vector_loops.len() as u32), Type::Void, &inputs);
+        let left = strip.append(Op::Result(0), Type::I64, &[vector_loop]);
+        let results: Vec<_> = (1..)
+            .zip(&self.interface.results)
+            .map(|(word, it)| strip.append(Op::Result(word), it.ty, &[vector_loop]))
+            .collect();
+        let done = strip.binary(Sub, trips, left);
+        let mut next: FxHashMap<_, _> =
+            self.counters.iter().map(|&(phi, step)| (phi, strip.after(phi, step, done))).collect();
+        for (it, result) in self.interface.results.iter().zip(results) {
+            next.insert(it.phi, strip.outcome(it.phi, it.outcome, result));
+        }
+        (done, next)
+    }
+
+    fn store_fields(&self, strip: &mut Strip, done: Value, next: &FxHashMap<Value, Value>) {
+        if self.last_stores.is_empty() {
+            return;
+        }
+        let before_last = strip.with_constant(Add, done, -1);
+        let mut stores = Vec::new();
+        for (store, last) in &self.last_stores {
+            let value = match *last {
+                Last::Phi(phi) => next[&phi],
+                Last::Stepping(value, step) => strip.after(value, step, before_last),
+            };
+            stores.push((strip.graph[*store].op, [strip.first(strip.graph[*store].args[0]), value]));
+        }
+        let graph = &mut *strip.graph;
+        let (join, storing, none) = (graph.split_edge(strip.block, strip.of.header), graph.new_block(), graph.long(0));
+        graph.detach(strip.block);
+        graph.branch(strip.block, Cond::Ne, [done, none], [storing, join], 0.9);
+        stores.into_iter().for_each(|(op, args)| _ = graph.append(storing, op, Type::Void, &args));
+        graph.goto(storing, join);
+        strip.block = join;
+    }
+}
+
+/// Goes from `end` back to `top`, by a poll, after a full strip.
+fn repeat(graph: &mut Graph, header: Block, [end, top]: [Block; 2], done: Value, next: &FxHashMap<Value, Value>) {
+    let (again, full) = (graph.new_block(), graph.long(STRIP.into()));
+    graph.split_edge(end, header);
+    graph.set_terminator(end, Op::If(Cond::Ne), &[done, full]);
+    graph[end].succs.push(again);
+    graph[end].chances = [0.999, 0.001].into();
+    graph[again].preds.push(end);
+    let poll = graph.copy_node(graph[header].nodes[0], &|value| next.get(&value).copied().unwrap_or(value));
+    graph.place(again, poll);
+    graph.goto(again, top);
+}
+
+/// Makes the scalar loop go back to `top` after so many trips.
+fn resume(graph: &mut Graph, header: Block, top: Block, trips: u32) {
+    let (test, back) = (graph.split_edge(graph[header].preds[1], header), graph.new_block());
+    graph.split_edge(test, header);
+    let [start, less, zero] = [trips as i32, -1, 0].map(|constant| graph.int(constant));
+    let count = graph.add_phi(header, Type::I32, &[start]);
+    let left = graph.append(test, Op::Binary(Add), Type::I32, &[count, less]);
+    graph[count].args.push(left);
+    graph.set_terminator(test, Op::If(Cond::Ne), &[left, zero]);
+    graph[test].succs.push(back);
+    graph[test].chances = [0.7, 0.3].into();
+    graph[back].preds.push(test);
+    graph.goto(back, top);
 }
 
 struct Strip<'a> {
@@ -117,6 +181,7 @@ struct Strip<'a> {
     block: Block,
     /// What values of the loop are on the strip's first trip.
     first: FxHashMap<Value, Value>,
+    aliases: &'a FxHashMap<Value, Value>,
 }
 
 impl Strip<'_> {
@@ -129,7 +194,7 @@ impl Strip<'_> {
     }
 
     fn with_constant(&mut self, op: BinaryOp, a: Value, constant: i64) -> Value {
-        let constant = self.graph.constant(self.graph[a].ty, constant);
+        let constant = self.graph.constant(if op.is_shift() { Type::I32 } else { self.graph[a].ty }, constant);
         self.binary(op, a, constant)
     }
 
@@ -138,7 +203,14 @@ impl Strip<'_> {
         if self.graph[value].ty == ty { value } else { self.append(Op::Unary(op), ty, &[value]) }
     }
 
+    /// `trips` if the test holds, and else none.
+    fn only_if(&mut self, cond: Cond, [a, b]: [Value; 2], trips: Value) -> Value {
+        let none = self.graph.long(0);
+        self.append(Op::Select(cond), Type::I64, &[a, b, trips, none])
+    }
+
     fn first(&mut self, value: Value) -> Value {
+        let value = self.aliases.get(&value).copied().unwrap_or(value);
         if self.cfg.is_invariant(self.graph, self.of, value) {
             return value;
         }
@@ -152,10 +224,18 @@ impl Strip<'_> {
         first
     }
 
-    fn input(&mut self, value: Value) -> Value {
-        if value == Value::NONE {
-            return self.graph.int(0);
+    /// What a value with a step is so many trips after the first.
+    fn after(&mut self, value: Value, step: i64, trips: Value) -> Value {
+        let first = self.first(value);
+        if step == 0 {
+            return first;
         }
+        let trips = self.convert(trips, self.graph[value].ty);
+        let distance = self.with_constant(Mul, trips, step);
+        self.binary(Add, first, distance)
+    }
+
+    fn input(&mut self, value: Value) -> Value {
         let value = self.first(value);
         match self.graph[value].ty {
             Type::F32 => self.convert(value, Type::I32),
@@ -164,54 +244,113 @@ impl Strip<'_> {
         }
     }
 
-    /// How many of `from`, `from + step` and so on come no later than `last + offset`. It may be negative.
-    fn count(&mut self, from: Value, step: i32, last: Value, offset: i32) -> Value {
-        let [from, last] = [from, last].map(|value| self.convert(value, Type::I64));
-        let distance = if step > 0 { self.binary(Sub, last, from) } else { self.binary(Sub, from, last) };
-        let rounded = self.with_constant(Add, distance, (offset * step.signum() + step.abs()).into());
-        self.with_constant(Div, rounded, step.abs().into())
-    }
-
-    fn trips_left(&mut self, counted: &CountedLoop) -> Value {
-        let trips = self.count(self.first[&counted.counter], counted.stride, counted.limit, counted.last_offset());
-        self.with_constant(Min, trips, STRIP.into())
-    }
-
-    fn clamp(&mut self, clamp: &Clamp, trips: Value) -> Value {
-        let (index, mut length) = (self.first(clamp.index), self.first(clamp.bound));
-        length = match self.graph[length].ty {
-            Type::Ref => self.append(Op::Length, Type::I32, &[length]),
-            _ => self.with_constant(Max, length, 0),
-        };
-        let (lowest, none) = (self.graph.int(0), self.graph.long(0));
-        let inside = match clamp.step {
-            0 => trips,
-            1.. => self.count(index, clamp.step, length, -1),
-            _ => self.count(index, clamp.step, lowest, 0),
-        };
-        let trips = self.binary(Min, trips, inside);
-        self.append(Op::Select(Cond::Below), Type::I64, &[index, length, trips, none])
-    }
-
-    fn check(&mut self, check: &Check, trips: Value) -> Value {
-        let mut if_same = self.graph.long(0);
-        if let Some((indices, range)) = &check.distance {
-            let [a, b] = indices.map(|index| self.first(index));
-            let distance = self.binary(Sub, b, a);
-            let (beyond, size) =
-                (self.with_constant(Sub, distance, range.start.into()), self.graph.int(range.end - range.start));
-            if_same = self.append(Op::Select(Cond::Below), Type::I64, &[beyond, size, if_same, trips]);
+    fn term(&mut self, term: Term) -> Value {
+        match term {
+            Term::Value(value) => self.first(value),
+            Term::Length(array) => {
+                let array = self.first(array);
+                self.append(Op::Length, Type::I32, &[array])
+            }
+            Term::Int(constant) => self.graph.int(constant),
         }
-        let [a, b] = check.arrays.map(|array| self.first(array));
+    }
+
+    /// `trips`, or fewer, so that the limit holds on all. It may be negative.
+    fn limit(&mut self, limit: &Limit, mut trips: Value) -> Value {
+        let (&Limit { cond, steps, .. }, [a, b]) = (limit, limit.terms.map(|term| self.term(term)));
+        let ty = self.graph[a].ty;
+        if cond == Cond::Ne && steps != [0, 0] {
+            let gap = if steps[0] > steps[1] { self.binary(Sub, b, a) } else { self.binary(Sub, a, b) };
+            let zero = self.graph.constant(ty, 0);
+            return self.approach(Cond::Below, [zero, gap], (steps[0] - steps[1]).abs(), trips);
+        }
+        trips = self.approach(cond, [a, b], steps[0].max(0) - steps[1].min(0), trips);
+        // What moves away from the other must not wrap round.
+        let (within, least) =
+            if matches!(cond, Cond::Lt | Cond::Le) { (Cond::Le, -1 << (ty.bits() - 1)) } else { (Cond::BelowEq, 0) };
+        let [least, greatest] = [least, !least].map(|bits| self.graph.constant(ty, bits));
+        if steps[0] < 0 {
+            trips = self.approach(within, [least, a], -steps[0], trips);
+        }
+        if steps[1] > 0 {
+            trips = self.approach(within, [b, greatest], steps[1], trips);
+        }
+        trips
+    }
+
+    /// At most the trips on which `a cond b`, where they come closer by `rate` on each.
+    fn approach(&mut self, cond: Cond, [a, b]: [Value; 2], rate: i64, trips: Value) -> Value {
+        if rate == 0 {
+            return self.only_if(cond, [a, b], trips);
+        }
+        let rounding = rate - i64::from(matches!(cond, Cond::Lt | Cond::Below));
+        let is_long = self.graph[a].ty == Type::I64;
+        let gap = if is_long {
+            let (gap, most) = (self.binary(Sub, b, a), self.graph.long(i64::from(STRIP) * rate));
+            self.append(Op::Select(Cond::Below), Type::I64, &[gap, most, gap, most])
+        } else {
+            let widen = if matches!(cond, Cond::Lt | Cond::Le) { UnaryOp::Convert } else { UnaryOp::ZeroExtend };
+            let [a, b] = [a, b].map(|value| self.append(Op::Unary(widen), Type::I64, &[value]));
+            self.binary(Sub, b, a)
+        };
+        let rounded = self.with_constant(Add, gap, rounding);
+        let count = self.with_constant(Div, rounded, rate);
+        let trips = self.binary(Min, count, trips);
+        if is_long { self.only_if(cond, [a, b], trips) } else { trips }
+    }
+
+    /// How many bytes into its object a stream starts, less its offset.
+    fn position(&mut self, stream: &Stream) -> Value {
+        let Some(index) = stream.index else { return self.graph.long(0) };
+        let index = self.first(index);
+        let index = self.convert(index, Type::I64);
+        self.with_constant(Mul, index, stream.stride.into())
+    }
+
+    /// `trips`, or none if two streams conflict while `window` trips are under way at once.
+    fn check(&mut self, streams: [&Stream; 2], conflict: &Conflict, window: i32, trips: Value) -> Value {
+        let steps = streams.map(|stream| i64::from(stream.step.unwrap_or(0)));
+        let [a, b] = streams.map(|stream| self.position(stream));
+        let offset = i64::from(streams[1].offset) - i64::from(streams[0].offset);
+        let if_same = match conflict {
+            Conflict::Always => self.graph.long(0),
+            Conflict::Near(near) => {
+                let ahead = if steps[0] > 0 { self.binary(Sub, b, a) } else { self.binary(Sub, a, b) };
+                let beyond = self.with_constant(Add, ahead, offset * steps[0].signum() - i64::from(near.start));
+                let size = i64::from(near.end - near.start) + i64::from(window - 1) * steps[0].abs();
+                let size = self.graph.long(size.max(0));
+                self.only_if(Cond::AboveEq, [beyond, size], trips)
+            }
+            Conflict::Meet([first, second]) => {
+                // They meet if `b - a` lies strictly between two bounds, which move apart with the trips.
+                let (further, distance) = (self.with_constant(Add, trips, -1), self.binary(Sub, b, a));
+                let mut bound = |rate: i64, bytes: i32| {
+                    let moved = self.with_constant(Mul, further, rate);
+                    self.with_constant(Add, moved, i64::from(bytes) - offset)
+                };
+                let low = bound(steps[0].min(0) - steps[1].max(0), first.start - second.end);
+                let high = bound(steps[0].max(0) - steps[1].min(0), first.end - second.start);
+                let if_above = self.only_if(Cond::Ge, [distance, high], trips);
+                self.append(Op::Select(Cond::Le), Type::I64, &[distance, low, trips, if_above])
+            }
+        };
+        let [a, b] = streams.map(|stream| self.first(stream.base));
         self.append(Op::Select(Cond::Eq), Type::I64, &[a, b, if_same, trips])
     }
 
     fn outcome(&mut self, phi: Value, outcome: Outcome, result: Value) -> Value {
-        let mut value = self.convert(result, self.graph[phi].ty);
-        let Outcome::Combines { op, scale } = outcome else { return value };
-        if scale != 1 {
-            value = self.with_constant(Mul, value, scale);
+        let value = self.convert(result, self.graph[phi].ty);
+        match outcome {
+            Outcome::Replaces => value,
+            Outcome::Extends { spare, is_signed } => {
+                let top = self.with_constant(Shl, value, spare.into());
+                self.with_constant(if is_signed { Shr } else { Ushr }, top, spare.into())
+            }
+            Outcome::Combines { op, scale: 1 } => self.binary(op, self.first[&phi], value),
+            Outcome::Combines { op, scale } => {
+                let scaled = self.with_constant(Mul, value, scale);
+                self.binary(op, self.first[&phi], scaled)
+            }
         }
-        self.binary(op, self.first[&phi], value)
     }
 }

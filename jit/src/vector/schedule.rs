@@ -1,83 +1,69 @@
-//! Turns a kernel into the instructions of one step: interleaves its copies and gives out registers.
+//! Gives registers to a step's instructions, in the order in which they stand.
 //!
 //! When registers run out, the value whose next use is furthest goes to the stack (Belady's rule).
 
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
-use super::isa::{ALL, Isa, PREDICATES, TAIL};
-use super::kernel::{Binary, Id, Kernel, Lane, Op, Place, Role};
+use super::body::{Extent, Fixed, Home, Input, Operation, body};
+use super::isa::{Isa, PREDICATES};
+use super::kernel::{Kernel, Node, Op};
 
-/// The lanes that a step is for.
-#[derive(Clone, Copy, PartialEq, Eq, Debug)]
-pub enum Extent {
-    /// Those of so many vectors.
-    Vectors(u32),
-    /// The first so many.
-    First(u32),
-    /// Those of the predicate [`TAIL`].
-    Masked,
+/// An instruction, with the register or slot that it writes.
+#[derive(Clone)]
+pub struct Step {
+    pub node: Node<Home>,
+    pub to: Option<Home>,
 }
 
-/// Where a vector is.
-#[derive(Clone, Copy, PartialEq, Eq, Debug)]
-pub enum Home {
-    Reg(u8),
-    Slot(u32),
-    Const(Lane, i64),
-    Table(usize),
-    /// The mask of the first so many lanes.
-    Prefix(Lane, u32),
-    Stream(Place),
-    Unmasked,
+/// What comes before and after the repeating part of a software pipeline.
+#[derive(Clone)]
+pub struct Ramps {
+    pub prologue: Vec<Step>,
+    pub epilogue: Vec<Step>,
+    /// The cycles from the start of one vector to that of the next, and over how many of those each is spread.
+    pub interval: u32,
+    pub stages: u32,
 }
 
-pub enum Step {
-    Load(u8, Home),
-    Spill(u32, u8),
-    /// A node's operation, with its place moved to that of the copy.
-    Run {
-        node: Id,
-        op: Op,
-        to: u8,
-        args: SmallVec<[Home; 3]>,
-    },
-}
-
+#[derive(Clone)]
 pub struct Schedule {
     pub extent: Extent,
     pub steps: Vec<Step>,
+    pub ramps: Option<Ramps>,
     /// The most registers in use at once, and the end of the slots.
     pub registers: usize,
     pub slots: u32,
 }
 
-/// What has the same place in all steps of a loop.
-#[derive(Clone, Default)]
-pub struct Fixed {
-    /// Each variable's register for each copy.
-    pub variables: Vec<SmallVec<[u8; 4]>>,
-    /// By node, the home of each invariant.
-    pub invariants: Vec<Option<Home>>,
-    pub free: Vec<u8>,
-    pub slots: u32,
+impl Schedule {
+    pub fn vectors(&self) -> u32 {
+        if let Extent::Vectors(vectors) = self.extent { vectors } else { 1 }
+    }
+
+    pub fn spills(&self) -> usize {
+        self.steps.iter().filter(|step| matches!(step.to, Some(Home::Slot(_)))).count()
+    }
 }
 
-/// The value of a node in one copy.
+/// The registers that values may have: for vectors, and for predicates.
+pub fn register_files(fixed: &Fixed) -> [Vec<Home>; 2] {
+    [fixed.free.iter().map(|&number| Home::Reg(number)).collect(), PREDICATES.map(Home::Predicate).into()]
+}
+
 #[derive(Clone, Default)]
 struct Value {
-    register: Option<u8>,
-    home: Option<Home>,
+    register: Option<Home>,
+    slot: Option<u32>,
     /// The positions of its uses to come, the next last.
     uses: SmallVec<[usize; 4]>,
 }
 
-struct Scheduler<'a> {
-    kernel: &'a Kernel,
+struct Allocator<'a> {
     isa: Isa,
-    fixed: &'a Fixed,
+    body: &'a [Operation],
     values: Vec<Value>,
     /// For vectors and for predicates: the free registers, and the values that are in the others.
-    free: [Vec<u8>; 2],
+    free: [Vec<Home>; 2],
     held: [Vec<usize>; 2],
     free_slots: Vec<u32>,
     schedule: Schedule,
@@ -85,210 +71,97 @@ struct Scheduler<'a> {
 
 /// `None` if there are too few registers.
 pub fn schedule(kernel: &Kernel, isa: Isa, fixed: &Fixed, extent: Extent) -> Option<Schedule> {
-    let (copies, count) = (if let Extent::Vectors(copies) = extent { copies as usize } else { 1 }, kernel.nodes.len());
-    let mut scheduler = Scheduler {
-        kernel,
+    let body = &body(kernel, isa, fixed, extent);
+    let mut allocator = Allocator {
         isa,
-        fixed,
-        values: vec![Value::default(); copies * count],
-        free: [fixed.free.iter().rev().copied().collect(), PREDICATES.to_vec()],
+        body,
+        values: vec![Value::default(); body.len()],
+        free: register_files(fixed).map(|file| file.into_iter().rev().collect()),
         held: Default::default(),
         free_slots: Vec::new(),
-        schedule: Schedule { extent, steps: Vec::new(), registers: 0, slots: fixed.slots },
+        schedule: Schedule { extent, steps: Vec::new(), ramps: None, registers: 0, slots: fixed.slots },
     };
-    let (args, needed) = simplify(kernel, extent);
-    let is_shared = |node: Id| {
-        kernel.nodes[node].args.is_empty()
-            && kernel.nodes[node].op.clone().place_mut().is_none()
-            && !matches!(kernel.nodes[node].op, Op::Variable(_))
-    };
-    let instance = |node: Id, copy: usize| if is_shared(node) { node } else { copy * count + node };
-    let order: Vec<_> =
-        (0..count).filter(|&node| needed[node]).flat_map(|node| (0..copies).map(move |copy| (node, copy))).collect();
-    for (position, &(node, copy)) in order.iter().enumerate().rev() {
-        args[node].iter().for_each(|&arg| scheduler.values[instance(arg, copy)].uses.push(position));
+    for (position, operation) in body.iter().enumerate().rev() {
+        operation.values().for_each(|value| allocator.values[value].uses.push(position));
     }
-    for &(node, copy) in &order {
-        match scheduler.home(node, copy, copies) {
-            Some(home) => scheduler.values[instance(node, copy)].home = Some(home),
-            None => scheduler.run(node, copy, copies, args[node].iter().map(|&arg| instance(arg, copy)).collect())?,
-        }
-    }
-    Some(scheduler.schedule)
+    (0..body.len()).try_for_each(|position| allocator.run(position))?;
+    Some(allocator.schedule)
 }
 
-/// The operands of each node once a whole step's tests of `Active` are gone, and whether the node is then needed.
-fn simplify(kernel: &Kernel, extent: Extent) -> (Vec<SmallVec<[Id; 3]>>, Vec<bool>) {
-    let (mut same, mut operands) = (Vec::new(), Vec::new());
-    for (id, node) in kernel.nodes.iter().enumerate() {
-        let args: SmallVec<[Id; 3]> = node.args.iter().map(|&arg| same[arg]).collect();
-        let chooses = matches!(node.op, Op::Select | Op::Binary(Binary::And)) && kernel.nodes[args[0]].op == Op::Active;
-        same.push(if chooses && matches!(extent, Extent::Vectors(_)) { args[1] } else { id });
-        operands.push(args);
-    }
-    let mut needed: Vec<_> = kernel.nodes.iter().map(|node| !node.op.has_result()).collect();
-    kernel.variables.iter().for_each(|variable| needed[variable.next] = true);
-    for id in (0..needed.len()).rev() {
-        if needed[id] {
-            operands[id].iter().for_each(|&arg| needed[arg] = true);
-        }
-    }
-    (operands, needed)
-}
-
-impl Scheduler<'_> {
-    fn variable(&self, variable: usize, copy: usize, copies: usize) -> u8 {
-        let registers = &self.fixed.variables[variable];
-        match self.kernel.variables[variable].role {
-            Role::InOrder { .. } => registers[0],
-            // The first register has the value so far, which weighs as much as the last copy's terms.
-            Role::Polynomial { .. } => registers[(copy + 1) % copies],
-            _ => registers[copy],
-        }
-    }
-
-    fn placed(&self, node: Id, copy: usize) -> Op {
-        let mut op = self.kernel.nodes[node].op;
-        if let Some(place) = op.place_mut() {
-            place.offset += (copy as u32 * self.kernel.lanes) as i32 * self.kernel.streams[place.stream].bytes_per_trip;
-        }
-        op
-    }
-
-    /// Where a node's value is, if it takes no instruction.
-    fn home(&self, id: Id, copy: usize, copies: usize) -> Option<Home> {
-        let (node, extent) = (&self.kernel.nodes[id], self.schedule.extent);
-        let trips = if let Extent::First(lanes) = extent { lanes } else { copies as u32 * self.kernel.lanes };
-        Some(match self.placed(id, copy) {
-            op if op.is_invariant() => self.fixed.invariants[id]?,
-            Op::Times(step) => Home::Const(node.lane, step.wrapping_mul(trips.into())),
-            Op::Power(factor) => Home::Const(node.lane, factor.wrapping_pow(trips)),
-            Op::Variable(variable) => Home::Reg(self.variable(variable, copy, copies)),
-            Op::Active if self.isa.has_predicates() => Home::Reg(if extent == Extent::Masked { TAIL } else { ALL }),
-            Op::Active => Home::Prefix(node.lane, trips.min(self.kernel.lanes)),
-            // A load that is used once waits for its use, where it may be an operand. No store comes in between.
-            Op::Load(place, size)
-                if self.isa.is_x86()
-                    && matches!(extent, Extent::Vectors(_))
-                    && self.kernel.lanes << size.log2() == self.isa.bytes
-                    && self.values[copy * self.kernel.nodes.len() + id].uses.len() == 1
-                    && !self.kernel.nodes.iter().any(|user| !user.op.has_result() && user.args.contains(&id)) =>
-            {
-                Home::Stream(place)
-            }
-            _ => return None,
-        })
-    }
-
+impl Allocator<'_> {
     fn class(&self, value: usize) -> usize {
-        usize::from(self.kernel.nodes[value % self.kernel.nodes.len()].is_mask && self.isa.has_predicates())
+        self.isa.is_predicate(&self.body[value].node).into()
     }
 
-    fn slot_of(&mut self, value: usize, register: u8) -> Home {
-        let slot = self.free_slots.pop().unwrap_or_else(|| {
-            self.schedule.slots += 1;
-            self.schedule.slots - 1
-        });
-        self.schedule.steps.push(Step::Spill(slot, register));
-        *self.values[value].home.insert(Home::Slot(slot))
+    fn copy(&mut self, value: usize, to: Home, from: Home) {
+        let node = Node::plain(Op::Copy, self.class(value) == 1, smallvec![from]);
+        self.schedule.steps.push(Step { node, to: Some(to) });
     }
 
-    /// A register for `value`, which none of `kept` has.
-    fn allocate(&mut self, value: usize, kept: &[usize]) -> Option<u8> {
+    /// Takes the register from the value that needs it last, and that is not an operand of `user`.
+    fn evict(&mut self, class: usize, user: &Operation) -> Option<Home> {
+        let others = self.held[class].iter().copied().filter(|&held| user.values().all(|kept| kept != held));
+        let evicted = others.max_by_key(|&held| self.values[held].uses.last().copied())?;
+        self.held[class].retain(|&held| held != evicted);
+        let register = self.values[evicted].register.take()?;
+        if self.values[evicted].slot.is_none() {
+            let slot = self.free_slots.pop().unwrap_or(self.schedule.slots);
+            self.schedule.slots = self.schedule.slots.max(slot + 1);
+            self.values[evicted].slot = Some(slot);
+            self.copy(evicted, Home::Slot(slot), register);
+        }
+        Some(register)
+    }
+
+    fn allocate(&mut self, value: usize, user: &Operation) -> Option<Home> {
         let class = self.class(value);
-        let register = match self.free[class].pop() {
-            Some(register) => register,
-            None if class == 1 => return None,
-            None => {
-                let others = self.held[0].iter().copied().filter(|held| !kept.contains(held));
-                let evicted = others.max_by_key(|&held| self.values[held].uses.last().copied())?;
-                self.held[0].retain(|&held| held != evicted);
-                let register = self.values[evicted].register.take()?;
-                if self.values[evicted].home.is_none() {
-                    self.slot_of(evicted, register);
-                }
-                register
-            }
-        };
+        let register = self.free[class].pop().or_else(|| self.evict(class, user))?;
         self.held[class].push(value);
         self.schedule.registers = self.schedule.registers.max(self.held[0].len());
         self.values[value].register = Some(register);
         Some(register)
     }
 
-    fn release(&mut self, args: &[usize]) {
-        for &arg in args {
-            self.values[arg].uses.pop();
-            if !self.values[arg].uses.is_empty() {
-                continue;
-            }
-            let class = self.class(arg);
-            self.held[class].retain(|&held| held != arg);
-            self.free[class].extend(self.values[arg].register.take());
-            if let Some(Home::Slot(slot)) =
-                self.values[arg].home.filter(|home| !self.fixed.invariants.contains(&Some(*home)))
-            {
-                self.free_slots.push(slot);
+    /// Frees the registers of the operands that die, and gives their slots.
+    fn release(&mut self, user: &Operation) -> SmallVec<[u32; 3]> {
+        let mut slots = SmallVec::new();
+        for value in user.values() {
+            self.values[value].uses.pop();
+            if self.values[value].uses.is_empty() {
+                let class = self.class(value);
+                self.held[class].retain(|&held| held != value);
+                self.free[class].extend(self.values[value].register.take());
+                slots.extend(self.values[value].slot);
             }
         }
+        slots
     }
 
-    fn place(&self, value: usize) -> Home {
-        let value = &self.values[value];
-        value.register.map(Home::Reg).or(value.home).expect("a value is computed before its use")
-    }
-
-    fn run(&mut self, id: Id, copy: usize, copies: usize, mut args: SmallVec<[usize; 3]>) -> Option<()> {
-        let (node, op, count) = (&self.kernel.nodes[id], self.placed(id, copy), self.kernel.nodes.len());
-        let reads_memory = self.isa.reads_memory(op, node.lane);
-        if reads_memory
-            && matches!(op, Op::Binary(op) if op.is_commutative())
-            && !matches!(self.place(args[0]), Home::Reg(_))
-        {
-            args.swap(0, 1);
-        }
+    fn run(&mut self, position: usize) -> Option<()> {
+        let operation = &self.body[position];
+        let node = &operation.node;
+        let in_memory = self.isa.for_node(node).memory_operand(node.op, node.lane);
         let mut places = SmallVec::new();
-        for (index, &arg) in args.iter().enumerate() {
-            let is_active = self.kernel.nodes[arg % count].op == Op::Active;
-            places.push(match (op, self.place(arg)) {
-                (Op::Load(..) | Op::Store(..), _) if is_active && self.schedule.extent != Extent::Masked => {
-                    Home::Unmasked
-                }
-                (Op::AddInOrder, home @ (Home::Slot(_) | Home::Stream(_))) => home,
-                (_, home @ Home::Reg(_)) => home,
-                (_, home) if reads_memory && index == 1 => home,
-                (_, home) => {
-                    let register = self.allocate(arg, &args)?;
-                    self.schedule.steps.push(Step::Load(register, home));
-                    Home::Reg(register)
-                }
+        for (index, &input) in node.args.iter().enumerate() {
+            places.push(match input {
+                Input::At(home) => home,
+                Input::Value(value) => match (self.values[value].register, self.values[value].slot.map(Home::Slot)) {
+                    (Some(register), _) => register,
+                    (None, slot) if in_memory == Some(index) && self.class(value) == 0 => slot?,
+                    (None, slot) => {
+                        let register = self.allocate(value, operation)?;
+                        self.copy(value, register, slot?);
+                        register
+                    }
+                },
             });
         }
-        if let (Op::AddInOrder, &[_, Home::Reg(terms)]) = (op, &places[..]) {
-            // The terms are read from the stack, but their own home must outlast this.
-            let home = self.values[args[1]].home;
-            places[1] = self.slot_of(args[1], terms);
-            self.values[args[1]].home = home;
-        }
-        let is_gather = matches!(op, Op::Gather(_));
-        if !is_gather {
-            self.release(&args);
-        }
-        let to = match self.kernel.variables.iter().position(|variable| variable.next == id) {
-            Some(variable) => self.variable(variable, copy, copies),
-            // An eviction here is stored before the instruction, so it must not take a slot that was just freed.
-            None if op.has_result() => {
-                let free_slots = std::mem::take(&mut self.free_slots);
-                let register = self.allocate(copy * count + id, &args)?;
-                self.free_slots = free_slots;
-                register
-            }
-            None => 0,
-        };
-        if is_gather {
-            self.release(&args);
-        }
-        self.schedule.steps.push(Step::Run { node: id, op, to, args: places });
+        let early = (!node.op.overwrites_early()).then(|| self.release(operation));
+        let to = if operation.makes_value() { Some(self.allocate(position, operation)?) } else { None };
+        // An eviction for the result is stored before the instruction, so it must not take an operand's slot.
+        let slots = early.unwrap_or_else(|| self.release(operation));
+        self.free_slots.extend(slots);
+        self.schedule.steps.push(Step { node: node.with(places), to: to.or(operation.variable.map(Home::Reg)) });
         Some(())
     }
 }

@@ -220,7 +220,7 @@ class Vectorize {
         for (int i = 0; i < c.length; i++) c[i] = a[i] + b[i];
     }
 
-    static void keepsARecurrence(int[] a) {
+    static void keepsARecurrence(short[] a) {
         for (int i = 1; i < a.length; i++) a[i] += a[i - 1];
     }
 }

@@ -22,7 +22,7 @@ use crate::{Method, Mutator, Thread, library, vm};
 /// After so many compilations of a method, branches that were never taken are compiled too; after more, none is made.
 const CAUTIOUS_AFTER: u32 = 8;
 const MOST_COMPILATIONS: u32 = 60;
-const STACK_BYTES: usize = 8 << 20;
+const STACK_BYTES: usize = 64 << 20;
 
 struct Task {
     method: &'static Method,
@@ -143,6 +143,7 @@ fn options(method: &Method, number: usize) -> Option<Options> {
         dump: settings.dump.as_ref().is_some_and(|part| method.to_string().contains(part)),
         pass_limit: settings.pass_limit.filter(|_| limit.is_none_or(|limit| number == limit)),
         machine: Some(listing::machine()),
+        loop_passes: settings.loop_passes,
         disabled: settings.disabled.clone(),
         most_unrolled: settings.most_unrolled,
         stress: settings

@@ -2,6 +2,7 @@
 
 use vela_jit::machine::Machine;
 use vela_jit::pipeline;
+use vela_jit::vector::{Passes, Policy};
 
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
@@ -30,10 +31,18 @@ pub struct Settings {
     pub machine: Option<&'static Machine>,
     /// The most copies of a loop's body.
     pub most_unrolled: Option<usize>,
+    pub loop_passes: Passes,
     pub threads: Option<usize>,
 }
 
 impl Settings {
+    /// The policy of that name, if it goes no further than `furthest`.
+    pub fn policy(name: &str, furthest: Policy) -> Option<Policy> {
+        let all =
+            [("off", Policy::Off), ("auto", Policy::Auto), ("always", Policy::Always), ("maximal", Policy::Maximal)];
+        all.into_iter().find(|pair| pair.0 == name && pair.1 <= furthest).map(|pair| pair.1)
+    }
+
     /// Whether a name is that of a step that can be left out.
     pub fn is_optional_step(name: &str) -> bool {
         (1..).map_while(pipeline::step_name).any(|step| step == name)

@@ -6,6 +6,7 @@ use std::time::Duration;
 use vela_gc::Collector;
 use vela_gc::barrier::Barrier;
 use vela_jit::machine::Machine;
+use vela_jit::vector::Policy;
 
 use super::command::{Action, Command, Main, Outcome, number, paths, size};
 use super::{Mode, Tier, Verify};
@@ -229,6 +230,11 @@ const COMPILERS: &[Spec] = options! { c, v;
     "PrintAssembly" Switch, "print the instructions of each optimized method" => c.options.optimizer.assembly = v == "+";
     "-XX:CPUModel=" Joined("NAME"), "tune for that processor; if its code cannot run here, only print its loops and assembly" =>
         c.options.optimizer.machine = Some(Machine::named(v).ok_or("a processor, as listed in docs/vectors.md")?);
+    "-XX:LoopPipelining=" Joined("off|auto|always"), "when to software-pipeline loops; auto is where the model predicts a gain" =>
+        c.options.optimizer.loop_passes.pipelining = Settings::policy(v, Policy::Always).ok_or("off, auto or always")?;
+    "-XX:LoopDistribution=" Joined("off|auto|always|maximal"), "when to split loops; maximal is into the smallest parts" =>
+        c.options.optimizer.loop_passes.distribution =
+            Settings::policy(v, Policy::Maximal).ok_or("off, auto, always or maximal")?;
     "CITime" Switch, "add the time of each pass to the line of each compilation" =>
         c.options.optimizer.times = v == "+";
     "-XX:PrintIR=" Joined("TEXT"), "print the IR after each pass, for methods whose Class::name contains TEXT" =>

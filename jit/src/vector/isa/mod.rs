@@ -1,13 +1,15 @@
 //! The vector instruction sets: what each can do, what that costs, and how it is encoded.
 
+mod cost;
 mod neon;
 mod sve;
 #[cfg(test)]
 mod tests;
 mod x86;
 
-use super::kernel::{Binary, Lane, Op, Unary};
-use crate::masm::{FReg, Label, Masm, Mem, Operand, Reg};
+use super::kernel::{Binary, Kernel, Lane, Node, Op};
+use crate::machine::Machine;
+use crate::masm::{self, FBinary, FReg, Label, Masm, Mem, Operand, Reg};
 use crate::target::{Target, VectorSet};
 
 /// The predicate registers with the lanes of a last, partial step, and with all lanes.
@@ -15,31 +17,15 @@ pub const TAIL: u8 = 1;
 pub const ALL: u8 = 6;
 pub const PREDICATES: [u8; 4] = [2, 3, 4, 5];
 
-/// An instruction set with the size of its vectors.
-#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+/// An instruction set with the size of its vectors, on a processor.
+#[derive(Clone, Copy, Debug)]
 pub struct Isa {
     pub set: VectorSet,
     pub bytes: u32,
+    pub machine: &'static Machine,
 }
 
-/// What a typical core with an instruction set does in a cycle.
-pub struct Core {
-    pub instructions: f32,
-    pub vector_operations: f32,
-    pub loads: f32,
-    pub stores: f32,
-    /// How many waiting vector operations it can look past.
-    pub window: f32,
-}
-
-/// The slots of its kind that an operation takes, and the cycles until its result.
-#[derive(Clone, Copy)]
-pub struct Cost {
-    pub slots: f32,
-    pub latency: f32,
-}
-
-/// An operand: a vector or predicate register, or for the last operand on x86, memory.
+/// An operand: a vector or predicate register, or where [`Isa::memory_operand`] allows, memory.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub enum Source {
     Reg(u8),
@@ -50,13 +36,14 @@ pub enum Source {
 }
 
 impl Source {
-    fn register(self) -> u8 {
+    pub fn register(self) -> u8 {
         let Source::Reg(number) = self else { panic!("{self:?} is not a register") };
         number
     }
 }
 
-/// One operation of a kernel, with its registers. The result may be any of the operands, except for a gather.
+/// One operation of a kernel, with its registers. The result may be any of the operands, unless it
+/// [overwrites early](Op::overwrites_early).
 pub struct Instruction<'a> {
     pub op: Op,
     pub lane: Lane,
@@ -77,38 +64,71 @@ pub trait Encoder {
     fn store(&self, m: &mut dyn Masm, to: Mem, from: u8);
     /// An operand in memory has at least the lane's size.
     fn splat(&self, m: &mut dyn Masm, lane: Lane, to: u8, from: Operand);
+    /// Moves the lanes down, so that the one at that byte is the first.
+    fn element(&self, m: &mut dyn Masm, to: u8, from: u8, byte: u32);
+    /// Combines another register of a reduction into the first, and may overwrite it.
+    fn combine(&self, m: &mut dyn Masm, op: Binary, lane: Lane, register: u8, other: u8) {
+        binary(self, m, op, lane, [register, register, other]);
+    }
     /// Combines all lanes into the first, and may overwrite `temp`.
     fn reduce(&self, m: &mut dyn Masm, op: Binary, lane: Lane, register: u8, temp: u8);
-    /// Sets [`ALL`] or [`TAIL`] to so many lanes. Only sets with predicates are asked.
+
+    /// Only sets with predicates are asked for these three. The first sets [`ALL`] or [`TAIL`] to so many lanes.
     fn set_predicate(&self, _m: &mut dyn Masm, _predicate: u8, _count: Option<Reg>) {}
+    fn load_predicate(&self, _m: &mut dyn Masm, _to: u8, _from: Mem) {}
+    fn store_predicate(&self, _m: &mut dyn Masm, _to: Mem, _from: u8) {}
+
+    /// Only sets without predicates are asked for these three. The first sets a lane; it is called for each of `lanes` in
+    /// turn, with no other vector instruction between.
+    fn insert(&self, _m: &mut dyn Masm, _lane: Lane, _to: u8, _index: u32, _lanes: u32, _from: Operand) {}
+    /// Moves a mask to a general register, and gives how many bits each lane has there.
+    fn mask_bits(&self, _m: &mut dyn Masm, _lane: Lane, _to: Reg, _mask: u8) -> u32 {
+        0
+    }
+
+    /// Clears the lowest bit that is set, and jumps if there is another.
+    fn repeat_without_lowest(&self, m: &mut dyn Masm, bits: Reg, spare: Reg, again: Label) {
+        m.op64(masm::Binary::Sub, spare, bits, 1);
+        m.op64(masm::Binary::And, bits, bits, spare);
+        m.branch64(masm::Cond::Ne, bits, 0, again);
+    }
+
     fn leave(&self, _m: &mut dyn Masm) {}
 }
 
-impl dyn Encoder + '_ {
-    pub fn binary(&self, m: &mut dyn Masm, op: Binary, lane: Lane, to: u8, a: u8, b: u8) {
-        let (args, exit) = (&[Source::Reg(a), Source::Reg(b)], m.label());
-        let (op, address) = (Op::Binary(op), Mem::absolute(0));
-        self.instruction(m, &Instruction { op, lane, is_mask: false, to, args, address, lanes: 0, exit });
-    }
+/// `[to, a, b]`
+pub fn binary(encoder: &(impl Encoder + ?Sized), m: &mut dyn Masm, op: Binary, lane: Lane, [to, a, b]: [u8; 3]) {
+    let (args, exit) = (&[Source::Reg(a), Source::Reg(b)], m.label());
+    let (op, address) = (Op::Binary(op), Mem::absolute(0));
+    encoder.instruction(m, &Instruction { op, lane, is_mask: false, to, args, address, lanes: 0, exit });
 }
 
 impl Isa {
-    /// What a target can run, the widest first.
-    pub fn all(target: &Target) -> Vec<Isa> {
-        let own = Isa { set: target.vectors, bytes: target.vector_bytes };
+    /// What a target has for vector loops, the widest first.
+    pub fn all(target: &Target, machine: &'static Machine) -> Vec<Isa> {
+        let own = Isa { set: target.vectors, bytes: target.vector_bytes, machine };
         match own.set {
             _ if own.bytes < 16 => vec![],
             VectorSet::Avx2 => vec![Isa { bytes: own.bytes.min(32), ..own }],
             // Half of such a vector would be less than a register.
-            VectorSet::Avx512 if own.bytes == 16 => vec![Isa { set: VectorSet::Avx2, ..own }],
-            VectorSet::Avx512 => vec![own, Isa { set: VectorSet::Avx2, bytes: own.bytes.min(32) }],
-            VectorSet::Neon => vec![Isa { bytes: 16, ..own }],
-            VectorSet::Sve | VectorSet::Sve2 => vec![own, Isa { set: VectorSet::Neon, bytes: 16 }],
+            VectorSet::Avx512 if own.bytes == 16 => vec![own.scalar()],
+            VectorSet::Avx512 => vec![own, Isa { set: VectorSet::Avx2, bytes: own.bytes.min(32), machine }],
+            VectorSet::Neon => vec![own.scalar()],
+            VectorSet::Sve | VectorSet::Sve2 => vec![own, own.scalar()],
         }
     }
 
+    /// The set in whose first lanes scalar nodes are computed.
+    pub fn scalar(self) -> Isa {
+        Isa { set: if self.is_x86() { VectorSet::Avx2 } else { VectorSet::Neon }, bytes: 16, ..self }
+    }
+
+    pub fn for_node<Arg>(self, node: &Node<Arg>) -> Isa {
+        if node.is_scalar { self.scalar() } else { self }
+    }
+
     pub fn name(self) -> &'static str {
-        ["AVX2", "AVX-512", "NEON", "SVE", "SVE"][self.set as usize]
+        ["AVX2", "AVX-512", "NEON", "SVE", "SVE2"][self.set as usize]
     }
 
     pub fn is_x86(self) -> bool {
@@ -124,11 +144,20 @@ impl Isa {
         !matches!(self.set, VectorSet::Avx2 | VectorSet::Neon)
     }
 
+    pub fn is_predicate<Arg>(self, node: &Node<Arg>) -> bool {
+        node.is_mask && self.for_node(node).has_predicates()
+    }
+
+    /// The bytes within which a shuffle moves.
+    pub fn piece_bytes(self) -> u32 {
+        if self.is_sve() { self.bytes } else { 16 }
+    }
+
     /// The vector registers, without the assembler's scratch register. Scalar operations can name the first 15.
-    pub fn registers(self) -> Vec<u8> {
+    pub fn registers(self, kernel: &Kernel) -> Vec<u8> {
         let (count, scratch) = match self.set {
-            VectorSet::Avx2 => (16, x86::SCRATCH),
-            VectorSet::Avx512 => (32, x86::SCRATCH),
+            VectorSet::Avx512 if !kernel.has_recurrence() => (32, x86::SCRATCH),
+            VectorSet::Avx2 | VectorSet::Avx512 => (16, x86::SCRATCH),
             _ => (32, neon::SCRATCH),
         };
         (0..count).filter(|&number| number != scratch).collect()
@@ -141,9 +170,10 @@ impl Isa {
 
     pub fn supports(self, op: Op, lane: Lane) -> bool {
         match self.set {
+            _ if matches!(op, Op::LoadLanes(..) | Op::StoreLanes(..)) => !self.has_predicates(),
             VectorSet::Avx2 | VectorSet::Avx512 => x86::supports(self.has_predicates(), op, lane),
             VectorSet::Neon => neon::supports(op, lane),
-            VectorSet::Sve | VectorSet::Sve2 => sve::supports(op, lane),
+            VectorSet::Sve | VectorSet::Sve2 => self.sve(1).supports(op, lane),
         }
     }
 
@@ -152,9 +182,17 @@ impl Isa {
         self.has_predicates() || self.set == VectorSet::Avx2 && log2 >= 2 && log2 == lane.log2()
     }
 
-    /// Whether the last operand may be in memory.
-    pub fn reads_memory(self, op: Op, lane: Lane) -> bool {
-        self.is_x86() && x86::reads_memory(self.has_predicates(), op, lane)
+    /// Which operand may be in memory.
+    pub fn memory_operand(self, op: Op, lane: Lane) -> Option<usize> {
+        match op {
+            Op::Copy => Some(0),
+            _ if self.is_x86() => x86::memory_operand(self.has_predicates(), op, lane),
+            _ => None,
+        }
+    }
+
+    fn sve(self, lanes: u32) -> sve::Sve {
+        sve::Sve { bytes: self.bytes, lanes, has_sve2: self.set == VectorSet::Sve2 }
     }
 
     pub fn encoder(self, lanes: u32) -> Box<dyn Encoder> {
@@ -163,57 +201,30 @@ impl Isa {
                 Box::new(x86::X86 { evex: self.has_predicates(), bytes: self.bytes, lanes })
             }
             VectorSet::Neon => Box::new(neon::Neon { lanes }),
-            VectorSet::Sve | VectorSet::Sve2 => Box::new(sve::Sve { bytes: self.bytes, lanes }),
+            VectorSet::Sve | VectorSet::Sve2 => Box::new(self.sve(lanes)),
         }
-    }
-
-    pub fn core(self) -> Core {
-        let (instructions, vector_operations, loads, stores, window) = match self.set {
-            VectorSet::Avx2 => (5.0, 3.0, 2.0, 1.0, 90.0),
-            VectorSet::Avx512 => (5.0, 2.0, 2.0, 1.0, 90.0),
-            VectorSet::Neon => (6.0, 4.0, 3.0, 2.0, 90.0),
-            _ if self.bytes == 16 => (6.0, 4.0, 3.0, 2.0, 90.0),
-            _ => (5.0, 2.0, 2.0, 1.0, 60.0),
-        };
-        Core { instructions, vector_operations, loads, stores, window }
-    }
-
-    pub fn cost(self, op: Op, lane: Lane, lanes: u32, is_masked: bool) -> Cost {
-        let (pipes, pieces) = (self.core().vector_operations, (self.bytes / 16) as f32);
-        let (slots, latency) = match op {
-            Op::Binary(Binary::Div) => (pipes * (2.0 + pieces), 14.0),
-            Op::Unary(Unary::Sqrt) => (pipes * (4.0 + 2.0 * pieces), 20.0),
-            Op::Binary(Binary::Min | Binary::Max) if self.is_x86() && lane.is_float() => (4.0, 6.0),
-            Op::Binary(Binary::Min | Binary::Max) if lane == Lane::I64 && !self.has_predicates() => (2.0, 4.0),
-            Op::Binary(Binary::Mul | Binary::MulHigh) if !lane.is_float() => (2.0, 6.0),
-            Op::Binary(Binary::MulLow | Binary::UnsignedMulLow) => (if self.is_x86() { 1.5 } else { 4.0 }, 5.0),
-            Op::Fma | Op::Convert(_) => (1.5, 4.0),
-            Op::Binary(Binary::Add | Binary::Sub | Binary::Mul) if lane.is_float() => (1.0, 3.5),
-            Op::Binary(Binary::Shuffle) | Op::Shift(..) | Op::Select => (1.5, 1.0),
-            Op::Exit => (2.0, 1.0),
-            Op::AddInOrder => (lanes as f32, 3.0 * lanes as f32),
-            Op::Gather(_) if self.set == VectorSet::Avx2 => (4.5 * lanes as f32, 30.0),
-            Op::Gather(_) => (2.5 * lanes as f32, 20.0),
-            Op::LoadPieces(_, pieces) | Op::StorePieces(_, pieces) => (pieces.count.into(), 8.0),
-            // Some cores take a masked store apart, lane by lane.
-            Op::Store(..) if is_masked && self.set == VectorSet::Avx2 => (lanes as f32, 8.0),
-            Op::Load(..) | Op::LoadSplat(..) => (1.0, 7.0),
-            _ => (1.0, 1.0),
-        };
-        Cost { slots, latency }
     }
 }
 
-/// Reduces by halves. `upper` moves so many bytes, which follow as many, to the start of `temp`.
+/// Reduces so many bytes by halves, which `whole` moves and `half` combines.
 fn reduce_by_halves(
-    encoder: &dyn Encoder,
+    [whole, half]: [&dyn Encoder; 2],
     m: &mut dyn Masm,
     (op, lane, bytes): (Binary, Lane, u32),
     [register, temp]: [FReg; 2],
-    upper: impl Fn(&mut dyn Masm, u32),
 ) {
-    for half in (lane.log2().into()..bytes.ilog2()).rev().map(|log2| 1 << log2) {
-        upper(m, half);
-        encoder.binary(m, op, lane, register.0, register.0, temp.0);
+    for upper in (lane.log2().into()..bytes.ilog2()).rev().map(|log2| 1 << log2) {
+        whole.element(m, temp.0, register.0, upper);
+        half.combine(m, op, lane, register.0, temp.0);
+    }
+}
+
+/// Adds the lanes of an instruction's second operand to its first, one after the other.
+fn add_in_order(encoder: &dyn Encoder, m: &mut dyn Masm, it: &Instruction, scratch: u8) {
+    let (sum, terms) = (FReg(it.to), it.args[1].register());
+    for index in 0..it.lanes {
+        let term = if index == 0 && terms < scratch { terms } else { scratch };
+        encoder.element(m, term, terms, index * it.lane.bytes());
+        m.fbinary(FBinary::Add, it.lane.precision(), sum, sum, FReg(term).into());
     }
 }

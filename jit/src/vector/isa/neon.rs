@@ -1,8 +1,8 @@
 //! NEON, on whole 16-byte registers.
 
-use super::{Encoder, Instruction, Source, reduce_by_halves};
+use super::{Encoder, Instruction, Source, add_in_order, reduce_by_halves};
 use crate::masm::aarch64::encode::Transfer;
-use crate::masm::{FReg, Masm, Mem, Operand, Order, Precision, Reg, Size, Test, Width};
+use crate::masm::{FBinary, FReg, FUnary, Masm, Mem, Operand, Order, Precision, Reg, Size, Test, Width};
 use crate::vector::kernel::{Binary, Lane, Op, Unary};
 
 pub const SCRATCH: u8 = 31;
@@ -15,6 +15,7 @@ const UXTL: u32 = 0x2f00_a400;
 const XTN: u32 = 0x0e21_2800;
 const SCVTF: u32 = 0x4e21_d800;
 const FCVTZS: u32 = 0x4ea1_b800;
+const EXT: u32 = 0x6e00_0000;
 const UADDLP: u32 = 0x6e20_2800;
 
 /// The instruction for an operation, with its size field set.
@@ -54,6 +55,7 @@ fn form(op: Op, lane: Lane) -> Option<u32> {
         Op::Unary(Unary::Floor) if float => 0x4e21_9800,
         Op::Unary(Unary::Ceil) if float => 0x4ea1_8800,
         Op::Unary(Unary::Rint) if float => 0x4e21_8800,
+        Op::Unary(Unary::Truncate) if float => 0x4ea1_9800,
         Op::Fma => 0x4e20_cc00,
         _ => return None,
     };
@@ -82,11 +84,12 @@ fn conversion(from: Lane, to: Lane) -> Option<&'static [u32]> {
 pub fn supports(op: Op, lane: Lane) -> bool {
     match op {
         Op::Binary(Binary::Min | Binary::Max | Binary::SumBytes | Binary::SumPairs) => true,
-        Op::Binary(Binary::MulHigh) => lane == Lane::I32,
+        Op::Binary(Binary::MulHigh) => matches!(lane, Lane::I16 | Lane::I32),
+        Op::Unary(Unary::BitCount) => !lane.is_float(),
         Op::Binary(Binary::MulLow | Binary::UnsignedMulLow) => lane == Lane::I64,
         Op::Binary(_) | Op::Unary(_) => form(op, lane).is_some(),
         Op::Convert(from) => conversion(from, lane).is_some(),
-        Op::Gather(_) => false,
+        Op::Gather(..) => false,
         _ => true,
     }
 }
@@ -104,9 +107,7 @@ pub fn shift_bits(op: Binary, lane: Lane, count: u8) -> u32 {
 pub fn scalar(m: &mut dyn Masm, lane: Lane, from: Operand) -> Reg {
     match from {
         Operand::Reg(register) => return register,
-        Operand::Mem(address) => {
-            m.load([Size::U8, Size::U16, Size::U32, Size::U64][usize::from(lane.log2())], Order::Plain, X17, address)
-        }
+        Operand::Mem(address) => m.load(Size::unsigned(lane.log2()), Order::Plain, X17, address),
         Operand::Imm(_) => m.mov(lane.width(), X17, from),
     }
     X17
@@ -132,6 +133,11 @@ fn transfer(m: &mut dyn Masm, is_load: bool, bytes: u32, register: u8, mut addre
     put(m, what.near(address.offset).expect("0 is near"), register, address.base.expect("a stream has a base").0, 0);
 }
 
+/// Adds up the bytes of each lane.
+fn sum_bytes(m: &mut dyn Masm, lane: Lane, to: u8, from: u8) {
+    (0..lane.log2()).for_each(|log2| put(m, UADDLP | u32::from(log2) << 22, to, if log2 == 0 { from } else { to }, 0));
+}
+
 pub struct Neon {
     pub lanes: u32,
 }
@@ -151,6 +157,10 @@ impl Neon {
     fn binary(&self, m: &mut dyn Masm, op: Binary, lane: Lane, to: u8, a: u8, b: u8) {
         use Binary::*;
         match (op, form(Op::Binary(op), lane)) {
+            (Add | Sub | Mul | Div, _) if self.lanes == 1 && lane.is_float() => {
+                let op = [FBinary::Add, FBinary::Sub, FBinary::Mul, FBinary::Div][op as usize];
+                m.fbinary(op, lane.precision(), FReg(to), FReg(a), FReg(b).into());
+            }
             (AndNot, Some(word)) => put(m, word, to, b, a),
             (Shr | Sar, Some(word)) => {
                 put(m, 0x6e20_b800 | u32::from(lane.log2()) << 22, SCRATCH, b, 0);
@@ -162,19 +172,17 @@ impl Neon {
                 self.select(m, to, if op == Max { [SCRATCH, a, b] } else { [SCRATCH, b, a] });
             }
             (MulHigh, _) => {
-                put(m, 0x0ea0_c000, SCRATCH, a, b);
-                put(m, 0x4ea0_c000, to, a, b);
-                put(m, 0x4e80_5800, to, SCRATCH, to);
+                let size = u32::from(lane.log2()) << 22;
+                put(m, 0x0e20_c000 | size, SCRATCH, a, b);
+                put(m, 0x4e20_c000 | size, to, a, b);
+                put(m, 0x4e00_5800 | size, to, SCRATCH, to);
             }
             (MulLow | UnsignedMulLow, _) => {
                 put(m, XTN | 2 << 22, SCRATCH, a, 0);
                 put(m, XTN | 2 << 22, to, b, 0);
                 put(m, 0x0ea0_c000 | u32::from(op == UnsignedMulLow) << 29, to, SCRATCH, to);
             }
-            (SumBytes, _) => {
-                put(m, UADDLP, to, a, 0);
-                put(m, UADDLP | 1 << 22, to, to, 0);
-            }
+            (SumBytes, _) => sum_bytes(m, lane, to, a),
             (SumPairs, _) => put(m, 0x4e60_2800, to, a, 0),
             _ => unreachable!("{op:?} is not supported"),
         }
@@ -191,7 +199,23 @@ impl Encoder for Neon {
                 let word = [0x4f00_5400, 0x6f00_0400, 0x4f00_0400][op as usize - Binary::Shl as usize];
                 put(m, word | shift_bits(op, lane, count) << 16, to, arg(0), 0);
             }
+            Op::Unary(Unary::Sqrt) if self.lanes == 1 => {
+                m.funary(FUnary::Sqrt, lane.precision(), FReg(to), FReg(arg(0)))
+            }
+            Op::Unary(Unary::BitCount) => {
+                put(m, 0x4e20_5800, to, arg(0), 0);
+                sum_bytes(m, lane, to, to);
+            }
             Op::Unary(_) => put(m, word(), to, arg(0), 0),
+            Op::Slide => {
+                let unused = 16 - self.lanes * lane.bytes();
+                if unused > 0 {
+                    put(m, EXT | (16 - unused) << 11, SCRATCH, arg(0), arg(0));
+                }
+                put(m, EXT | (16 - lane.bytes()) << 11, to, if unused > 0 { SCRATCH } else { arg(0) }, arg(1));
+            }
+            Op::AddInOrder => add_in_order(self, m, it, SCRATCH),
+            Op::Fma if self.lanes == 1 => m.fma(lane.precision(), FReg(to), FReg(arg(0)), FReg(arg(1)), FReg(arg(2))),
             Op::Fma => {
                 let sum = if to != arg(2) && (to == arg(0) || to == arg(1)) { SCRATCH } else { to };
                 self.load(m, sum, it.args[2]);
@@ -224,8 +248,7 @@ impl Encoder for Neon {
                 transfer(m, false, it.lanes << log2, value, it.address);
             }
             Op::Exit => {
-                put(m, 0x6ea0_a400, SCRATCH, arg(0), arg(0));
-                m.float_to_bits(Precision::Double, X17, FReg(SCRATCH));
+                self.mask_bits(m, Lane::I8, X17, arg(0));
                 m.branch(Test::nonzero(Width::W64, X17), it.exit);
             }
             op => unreachable!("{op:?} is no instruction"),
@@ -255,10 +278,42 @@ impl Encoder for Neon {
         put(m, 0x4e00_0c00 | lane.bytes() << 16, to, from.0, 0);
     }
 
+    fn element(&self, m: &mut dyn Masm, to: u8, from: u8, byte: u32) {
+        if byte == 0 { self.load(m, to, Source::Reg(from)) } else { put(m, EXT | byte << 11, to, from, from) }
+    }
+
     fn reduce(&self, m: &mut dyn Masm, op: Binary, lane: Lane, register: u8, temp: u8) {
         let what = (op, lane, (self.lanes * lane.bytes()).min(16));
-        reduce_by_halves(self, m, what, [FReg(register), FReg(temp)], |m, bytes| {
-            put(m, 0x6e00_0000 | bytes << 11, temp, register, register);
-        });
+        reduce_by_halves([self, self], m, what, [FReg(register), FReg(temp)]);
+    }
+
+    fn insert(&self, m: &mut dyn Masm, lane: Lane, to: u8, index: u32, _: u32, from: Operand) {
+        if index == 0 {
+            return self.splat(m, lane, to, from);
+        }
+        let from = scalar(m, lane, from);
+        put(m, 0x4e00_1c00 | ((2 * index + 1) * lane.bytes()) << 16, to, from.0, 0);
+    }
+
+    fn mask_bits(&self, m: &mut dyn Masm, lane: Lane, to: Reg, mask: u8) -> u32 {
+        if lane == Lane::I8 {
+            // `shrn` by 4 keeps half of each byte.
+            put(m, 0x0f0c_8400, SCRATCH, mask, 0);
+        } else {
+            // Each lane keeps a bit of its own, and `addv` or `addp` gathers them.
+            let weight = |byte: u32| if byte.is_multiple_of(lane.bytes()) { 1 << (byte / lane.bytes()) } else { 0 };
+            let weights = m.buffer().constant(&(0..16).map(weight).collect::<Vec<u8>>());
+            self.load(m, SCRATCH, Source::Constant(weights));
+            self.binary(m, Binary::And, lane, SCRATCH, SCRATCH, mask);
+            put(
+                m,
+                if lane.log2() == 3 { 0x5ef1_b800 } else { 0x4e31_b800 | u32::from(lane.log2()) << 22 },
+                SCRATCH,
+                SCRATCH,
+                0,
+            );
+        }
+        m.float_to_bits(Precision::Double, to, FReg(SCRATCH));
+        if lane == Lane::I8 { 4 } else { 1 }
     }
 }

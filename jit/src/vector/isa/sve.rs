@@ -1,4 +1,4 @@
-//! SVE, for the one vector length that the process has.
+//! SVE and SVE2, for the one vector length that the process has.
 //!
 //! In a kernel with 64-bit lanes, a 32-bit value lies in the low half of each. Comparisons and reductions are then
 //! governed by [`ALL`], so that they ignore the upper halves; all else may use `p7`.
@@ -10,6 +10,8 @@ use crate::masm::{Masm, Mem, Operand, Order, Reg, Size, Width};
 use crate::vector::kernel::{Binary, Lane, Op, Unary};
 
 const TRUE: u8 = 7;
+const SCRATCH_PREDICATE: u8 = 0;
+const PTRUE: u32 = 0x2518_e000;
 const MOVPRFX: u32 = 0x0420_bc00;
 const ORR: u32 = 0x0460_3000;
 const LD1: u32 = 0xa400_a000;
@@ -26,7 +28,7 @@ enum Form {
     Unary(u32),
 }
 
-fn form(op: Op, lane: Lane) -> Option<Form> {
+fn form(has_sve2: bool, op: Op, lane: Lane) -> Option<Form> {
     use Binary::*;
     use Form::{Compare, Destructive, Logical, Unpredicated};
     Some(match (op, lane.is_float()) {
@@ -34,6 +36,11 @@ fn form(op: Op, lane: Lane) -> Option<Form> {
         (Op::Binary(Or), _) => Logical(ORR),
         (Op::Binary(Xor), _) => Logical(0x04a0_3000),
         (Op::Binary(AndNot), _) => Logical(0x04e0_3000),
+        (Op::Binary(Shuffle), _) => Logical(0x0520_3000),
+        (Op::Binary(Mul), false) if has_sve2 => Unpredicated(0x0420_6000),
+        (Op::Binary(MulHigh), false) if has_sve2 => Unpredicated(0x0420_6800),
+        (Op::Binary(MulLow), _) if has_sve2 && lane == Lane::I64 => Unpredicated(0x4500_7000),
+        (Op::Binary(UnsignedMulLow), _) if has_sve2 && lane == Lane::I64 => Unpredicated(0x4500_7800),
         (Op::Binary(Add), false) => Unpredicated(0x0420_0000),
         (Op::Binary(Sub), false) => Unpredicated(0x0420_0400),
         (Op::Binary(Mul), false) => Destructive(0x0410_0000),
@@ -64,6 +71,7 @@ fn form(op: Op, lane: Lane) -> Option<Form> {
         (Op::Unary(Unary::Sqrt), true) => Form::Unary(0x650d_a000),
         (Op::Unary(Unary::Rint), true) => Form::Unary(0x6500_a000),
         (Op::Unary(Unary::Ceil), true) => Form::Unary(0x6501_a000),
+        (Op::Unary(Unary::Truncate), true) => Form::Unary(0x6503_a000),
         (Op::Unary(Unary::Floor), true) => Form::Unary(0x6502_a000),
         _ => return None,
     })
@@ -85,16 +93,6 @@ fn conversion(from: Lane, to: Lane) -> Option<u32> {
     })
 }
 
-pub fn supports(op: Op, lane: Lane) -> bool {
-    match op {
-        Op::Binary(Binary::SumBytes) => true,
-        Op::Binary(_) | Op::Unary(_) => form(op, lane).is_some(),
-        Op::Convert(from) => (from, lane) == (Lane::I64, Lane::I32) || conversion(from, lane).is_some(),
-        Op::LoadPieces(..) | Op::StorePieces(..) => false,
-        _ => true,
-    }
-}
-
 fn size(lane: Lane) -> u32 {
     u32::from(lane.log2()) << 22
 }
@@ -106,9 +104,43 @@ fn governed(predicate: u8) -> u32 {
 pub struct Sve {
     pub bytes: u32,
     pub lanes: u32,
+    pub has_sve2: bool,
 }
 
 impl Sve {
+    pub fn supports(&self, op: Op, lane: Lane) -> bool {
+        match op {
+            Op::Binary(Binary::SumBytes) => lane == Lane::I32,
+            Op::Binary(Binary::SumPairs) => self.has_sve2,
+            // In the longest vectors, no index gives zero.
+            Op::Binary(Binary::Shuffle) | Op::LoadPieces(..) | Op::StorePieces(..) => self.bytes < 256,
+            Op::Binary(_) | Op::Unary(_) => form(self.has_sve2, op, lane).is_some(),
+            Op::Convert(from) => (from, lane) == (Lane::I64, Lane::I32) || conversion(from, lane).is_some(),
+            _ => true,
+        }
+    }
+
+    /// Moves the first `bytes` of a register, a power of two, to or from memory.
+    fn piece(&self, m: &mut dyn Masm, word: u32, bytes: u32, register: u8, address: Mem) {
+        let mask = if bytes == self.bytes { TRUE } else { SCRATCH_PREDICATE };
+        if mask != TRUE {
+            put(m, PTRUE | (if bytes <= 8 { bytes } else { bytes.ilog2() + 5 }) << 5, mask, 0, 0);
+        }
+        self.transfer(m, word, self.bytes, register, Source::Reg(mask), address);
+    }
+
+    /// The bytes of `first` from `byte` on, and then those of `second`.
+    fn extract(&self, m: &mut dyn Masm, to: u8, [first, second]: [u8; 2], byte: u32) {
+        self.overwriting(m, to, first, &[second], |m, to| {
+            put(m, 0x0520_0000 | (byte & 7) << 10, to, second, (byte >> 3) as u8);
+        });
+    }
+
+    fn transfer_predicate(&self, m: &mut dyn Masm, word: u32, predicate: u8, address: Mem) {
+        m.lea(Width::W64, X16, address);
+        put(m, word, predicate, X16.0, 0);
+    }
+
     /// The logarithm of the bytes that each lane of the kernel takes.
     fn container(&self) -> u32 {
         (self.bytes / self.lanes).ilog2()
@@ -141,17 +173,20 @@ impl Sve {
 
     fn binary(&self, m: &mut dyn Masm, op: Binary, lane: Lane, to: u8, a: u8, b: u8) {
         let (a, b) = if op == Binary::AndNot || op.is_commutative() && to == b { (b, a) } else { (a, b) };
-        match form(Op::Binary(op), lane) {
+        match form(self.has_sve2, Op::Binary(op), lane) {
             Some(Form::Logical(word)) => put(m, word, to, a, b),
             Some(Form::Unpredicated(word)) => put(m, word | size(lane), to, a, b),
             Some(Form::Compare(word)) => put(m, word | size(lane) | self.lanes_of(lane), to, a, b),
             Some(Form::Destructive(word)) => {
                 self.overwriting(m, to, a, &[b], |m, to| put(m, word | size(lane) | governed(TRUE), to, b, 0));
             }
-            // `udot`, for the sum of bytes.
+            // `udot` and `sadalp`, which add to their result.
             _ => {
                 self.splat(m, lane, SCRATCH, Operand::Imm(0));
-                put(m, 0x4480_0400, SCRATCH, a, b);
+                match op {
+                    Binary::SumBytes => put(m, 0x4480_0400, SCRATCH, a, b),
+                    _ => put(m, 0x4484_a000 | governed(TRUE), SCRATCH, a, 0),
+                }
                 self.load(m, to, Source::Reg(SCRATCH));
             }
         }
@@ -174,7 +209,9 @@ impl Encoder for Sve {
                 put(m, word | (bits >> 5) << 22 | (bits & 31) << 16, to, arg(0), 0);
             }
             Op::Unary(_) => {
-                let Some(Form::Unary(word)) = form(it.op, lane) else { unreachable!("the operation is supported") };
+                let Some(Form::Unary(word)) = form(self.has_sve2, it.op, lane) else {
+                    unreachable!("the operation is supported")
+                };
                 self.overwriting(m, to, arg(0), &[], |m, to| put(m, word | size(lane) | governed(TRUE), to, arg(0), 0));
             }
             Op::Fma => self.overwriting(m, to, arg(2), &[arg(0), arg(1)], |m, to| {
@@ -197,14 +234,21 @@ impl Encoder for Sve {
                 m.load(element, Order::Plain, X17, it.address);
                 self.splat(m, lane, to, X17.into());
             }
-            Op::Gather(_) => {
-                let word = match (container, lane.log2()) {
-                    (2, _) => 0x8520_4000,
-                    (_, 2) => 0xc520_4000,
-                    _ => 0xc5a0_4000,
-                };
-                put(m, word | governed(arg(0)), to, it.address.base.expect("a stream has a base").0, arg(1));
+            Op::Gather(_, element) => {
+                let (log2, is_unsigned) = (u32::from(element.log2()), !matches!(element, Size::I8 | Size::I16));
+                let word =
+                    0x8400_0000 | (container - 2) << 30 | log2 << 23 | log2.min(1) << 21 | u32::from(is_unsigned) << 14;
+                let mut base = it.address.base.expect("a stream has a base");
+                if it.address.offset != 0 {
+                    m.lea(Width::W64, X16, it.address);
+                    base = X16;
+                }
+                put(m, word | governed(arg(0)), to, base.0, arg(1));
             }
+            Op::LoadPieces(_, pieces) => self.piece(m, LD1, pieces.bytes.into(), to, it.address),
+            Op::StorePieces(_, pieces) => self.piece(m, ST1, pieces.bytes.into(), arg(0), it.address),
+            Op::Slide => self.extract(m, to, [arg(0), arg(1)], self.bytes - (1 << container)),
+            Op::AddInOrder => put(m, 0x6518_2000 | size(lane) | self.lanes_of(lane), to, arg(1), 0),
             Op::Store(_, log2) => {
                 let word = ST1 | u32::from(log2) << 23 | container << 21;
                 self.transfer(m, word, self.lanes << log2, arg(1), it.args[0], it.address);
@@ -240,6 +284,18 @@ impl Encoder for Sve {
         put(m, 0x0520_3800 | size(lane), to, from.0, 0);
     }
 
+    fn element(&self, m: &mut dyn Masm, to: u8, from: u8, byte: u32) {
+        if byte == 0 { self.load(m, to, Source::Reg(from)) } else { self.extract(m, to, [from, from], byte) }
+    }
+
+    fn load_predicate(&self, m: &mut dyn Masm, to: u8, from: Mem) {
+        self.transfer_predicate(m, 0x8580_0000, to, from);
+    }
+
+    fn store_predicate(&self, m: &mut dyn Masm, to: Mem, from: u8) {
+        self.transfer_predicate(m, 0xe580_0000, from, to);
+    }
+
     fn reduce(&self, m: &mut dyn Masm, op: Binary, lane: Lane, register: u8, _: u8) {
         let word = match (op, lane.is_float()) {
             (Binary::Add, _) => 0x0401_2000,
@@ -258,7 +314,7 @@ impl Encoder for Sve {
     fn set_predicate(&self, m: &mut dyn Masm, predicate: u8, count: Option<Reg>) {
         match count {
             Some(count) => put(m, 0x2520_1400 | self.container() << 22, predicate, 31, count.0),
-            None => put(m, 0x2518_e3e0 | self.container() << 22, predicate, 0, 0),
+            None => put(m, PTRUE | 31 << 5 | self.container() << 22, predicate, 0, 0),
         }
     }
 }

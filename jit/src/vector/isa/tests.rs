@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 
 use super::*;
 use crate::masm::Size;
-use crate::vector::kernel::{Pieces, Place};
+use crate::vector::kernel::{Pieces, Place, Unary};
 
 const LANES: [Lane; 6] = [Lane::I8, Lane::I16, Lane::I32, Lane::I64, Lane::F32, Lane::F64];
 
@@ -14,7 +14,7 @@ const LANES: [Lane; 6] = [Lane::I8, Lane::I16, Lane::I32, Lane::I64, Lane::F32, 
 fn disassemble(target: &Target, bytes: &[u8]) -> Option<Vec<String>> {
     let options = match target.cpu {
         crate::target::Cpu::X64 => ["-triple=x86_64", "-output-asm-variant=1"],
-        crate::target::Cpu::Aarch64 => ["-triple=aarch64", "-mattr=+sve"],
+        crate::target::Cpu::Aarch64 => ["-triple=aarch64", "-mattr=+sve2"],
     };
     let start = |name| {
         Command::new(name)
@@ -40,15 +40,16 @@ fn disassemble(target: &Target, bytes: &[u8]) -> Option<Vec<String>> {
     Some(String::from_utf8(output.stdout).unwrap().lines().map(line).filter(|line| line != ".text").collect())
 }
 
-fn operations(lane: Lane) -> Vec<Op> {
+fn operations(isa: Isa, lane: Lane) -> Vec<Op> {
     use Binary::*;
     use Unary::*;
-    let (place, pieces) = (Place { stream: 0, offset: 0 }, Pieces { count: 2, bytes: 8, stride: 24 });
+    let (place, pieces) = (Place { stream: 0, offset: 0 }, (isa.bytes / isa.piece_bytes()) as u8);
     let mut ops: Vec<_> = [Add, Sub, Mul, Div, Min, Max, Eq, Gt].map(Op::Binary).into();
-    ops.extend([Op::Select, Op::Unary(Abs)]);
+    ops.extend([Op::Select, Op::Slide, Op::Unary(Abs)]);
     ops.extend(LANES.into_iter().filter(|&from| from != lane).map(Op::Convert));
     if lane.is_float() {
-        ops.extend([Sqrt, Floor, Ceil, Rint].map(Op::Unary).into_iter().chain([Op::Fma, Op::Binary(Ge)]));
+        ops.extend([Sqrt, Floor, Ceil, Rint, Truncate].map(Op::Unary).into_iter().chain([Op::Fma, Op::AddInOrder]));
+        ops.extend([Ge, Unordered, Lesser, Greater].map(Op::Binary));
         return ops;
     }
     ops.extend([UnsignedMin, UnsignedMax, Shl, Shr, Sar, MulHigh, MulLow, UnsignedMulLow].map(Op::Binary));
@@ -61,33 +62,35 @@ fn operations(lane: Lane) -> Vec<Op> {
     let sizes = [Size::I8, Size::U8, Size::I16, Size::U16, Size::U32, Size::U64].into_iter();
     for size in sizes.filter(|size| size.log2() == lane.log2() || size.log2() < lane.log2() && lane != Lane::I64) {
         ops.extend([Op::Load(place, size), Op::Store(place, size.log2())]);
+        ops.extend((lane.log2() >= 2).then_some(Op::Gather(place, size)));
     }
-    ops.extend((lane.log2() >= 2).then_some(Op::Gather(place)));
+    ops.extend((lane == Lane::I64).then_some(Op::Binary(SumBytes)));
     if lane == Lane::I32 {
         ops.extend([And, Or, Xor, AndNot, Shuffle, SumBytes, SumPairs].map(Op::Binary));
-        ops.extend([
-            Op::Exit,
-            Op::LoadSplat(place, Size::U32),
-            Op::LoadPieces(place, pieces),
-            Op::StorePieces(place, pieces),
-        ]);
+        ops.extend([Op::Exit, Op::LoadSplat(place, Size::U32)]);
+        for pieces in [1, 2, 4, 8, 16].map(|bytes| Pieces { count: pieces, bytes, stride: 48 }) {
+            ops.extend([Op::LoadPieces(place, pieces), Op::StorePieces(place, pieces)]);
+        }
     }
     ops.dedup();
     ops
 }
 
 fn listing(target: Target) -> Option<String> {
-    let (isa, m, mut names) = (Isa::all(&target)[0], &mut *target.assembler(), Vec::new());
-    let (address, high) = (Mem::at(Reg(9), 2 * isa.bytes as i32), isa.registers().len() as u8 - 2);
+    let (isa, m, mut names) = (Isa::all(&target, Machine::typical(&target))[0], &mut *target.assembler(), Vec::new());
+    let (address, high) = (Mem::at(Reg(9), 2 * isa.bytes as i32), if isa.set == VectorSet::Avx2 { 13 } else { 29 });
     let mut case = |m: &mut dyn Masm, name: String| {
         m.spin_hint();
         names.push(name);
     };
     for lane in LANES {
-        for op in operations(lane).into_iter().filter(|&op| isa.supports(op, lane)) {
+        for op in operations(isa, lane).into_iter().filter(|&op| isa.supports(op, lane)) {
             let widest = if let Op::Convert(from) = op { from.bytes().max(lane.bytes()) } else { lane.bytes() };
-            let (lanes, exit, is_mask) =
-                (isa.bytes / widest, m.here(), matches!(op, Op::Binary(Binary::Eq | Binary::Gt | Binary::Ge)));
+            let (lanes, exit, is_mask) = (
+                isa.bytes / widest,
+                m.here(),
+                matches!(op, Op::Binary(Binary::Eq | Binary::Gt | Binary::Ge | Binary::Unordered)),
+            );
             let mut args = [2, high, 9].map(Source::Reg);
             if matches!(op, Op::Store(_, log2) if !isa.masks_stores(log2, lane)) {
                 args[0] = Source::Unmasked;
@@ -95,6 +98,15 @@ fn listing(target: Target) -> Option<String> {
             isa.encoder(lanes)
                 .instruction(m, &Instruction { op, lane, is_mask, to: 4, args: &args, address, lanes, exit });
             case(m, format!("{lane:?} {op:?}").replace("Place { stream: 0, offset: 0 }", "_"));
+            let is_arithmetic = matches!(
+                op,
+                Op::Binary(Binary::Add | Binary::Sub | Binary::Mul | Binary::Div) | Op::Fma | Op::Unary(Unary::Sqrt)
+            );
+            if lane.is_float() && is_arithmetic && !isa.has_predicates() {
+                isa.encoder(1)
+                    .instruction(m, &Instruction { op, lane, is_mask, to: 4, args: &args, address, lanes: 1, exit });
+                case(m, format!("{lane:?} scalar {op:?}"));
+            }
         }
         let encoder = isa.encoder(isa.bytes / lane.bytes());
         [Operand::Reg(Reg(9)), Operand::Mem(address)].into_iter().for_each(|from| encoder.splat(m, lane, high, from));
@@ -102,6 +114,15 @@ fn listing(target: Target) -> Option<String> {
         if lane.log2() >= 2 {
             encoder.reduce(m, Binary::Max, lane, 1, 2);
             case(m, format!("{lane:?} reduce"));
+        }
+        if !isa.has_predicates() {
+            let lanes = isa.bytes / lane.bytes();
+            [0, 1, lanes - 1].into_iter().for_each(|index| encoder.insert(m, lane, 4, index, lanes, address.into()));
+            encoder.insert(m, lane, 4, 1, lanes, Reg(9).into());
+            encoder.mask_bits(m, lane, Reg(9), high);
+            let again = m.here();
+            encoder.repeat_without_lowest(m, Reg(9), Reg(10), again);
+            case(m, format!("{lane:?} lanes"));
         }
     }
     let (encoder, args, exit) = (isa.encoder(isa.bytes / 4), &[2, 3].map(Source::Reg), m.here());
@@ -112,14 +133,20 @@ fn listing(target: Target) -> Option<String> {
     if isa.has_predicates() {
         encoder.set_predicate(m, ALL, None);
         encoder.set_predicate(m, TAIL, Some(Reg(9)));
+        encoder.store_predicate(m, address, 3);
+        encoder.load_predicate(m, 3, address);
     }
     case(m, "masks".into());
+    (0..isa.bytes).step_by(8).for_each(|byte| encoder.element(m, 4, high, byte));
+    case(m, "elements".into());
     encoder.load(m, high, Source::Mem(address));
     encoder.store(m, address, high);
     encoder.leave(m);
     case(m, "whole registers".into());
 
-    let lines = disassemble(&target, m.finish().instructions())?;
+    let code = m.finish();
+    assert!(!code.listing(target.cpu).contains(".byte"), "{}", code.listing(target.cpu));
+    let lines = disassemble(&target, code.instructions())?;
     let mut text = String::new();
     for (name, lines) in names.iter().zip(lines.split(|line| line == "pause" || line == "yield")) {
         let lines = lines.iter().map(|line| line.split("[rip").next().unwrap().trim_end()).collect::<Vec<_>>();
@@ -130,9 +157,13 @@ fn listing(target: Target) -> Option<String> {
 
 #[test]
 fn llvm_reads_each_encoding_as_meant() {
-    for (name, target) in
-        [("avx2", Target::AVX2), ("avx512", Target::AVX512), ("neon", Target::NEON), ("sve", Target::sve(32))]
-    {
+    for (name, target) in [
+        ("avx2", Target::AVX2),
+        ("avx512", Target::AVX512),
+        ("neon", Target::NEON),
+        ("sve", Target::sve(32)),
+        ("sve2", Target { vectors: VectorSet::Sve2, ..Target::sve(16) }),
+    ] {
         let (Some(text), path) =
             (listing(target), format!("{}/tests/encodings/{name}.txt", env!("CARGO_MANIFEST_DIR")))
         else {

@@ -4,19 +4,23 @@
 //! needs more of them is refused unless the value's range fits, and the caller then tries wider lanes.
 
 mod builder;
-mod memory;
+mod carried;
+mod expand;
+mod load;
 mod reduction;
+mod store;
 
 use rustc_hash::FxHashMap;
 
 use self::builder::{Builder, Built, Mask, UNSUPPORTED};
-pub use self::reduction::{Outcome, Reduction};
+pub use self::carried::Carried;
 use super::Refusal;
 use super::isa::Isa;
-use super::kernel::{self, Binary, Id, Kernel, Lane, Role, Unary, Variable};
+use super::kernel::{self, Binary, Id, Kernel, Lane, Role, Start, Stream, Unary, Variable};
 use super::range::{Range, Ranges};
-use super::shape::Shape;
+use super::shape::{Exit, Limit, Shape};
 use crate::ir::{BinaryOp, Block, Cond, Op, Type, UnaryOp, Value};
+use crate::masm::Size;
 
 const TOO_NARROW: Refusal = "a value does not fit its lane";
 
@@ -24,13 +28,37 @@ const TOO_NARROW: Refusal = "a value does not fit its lane";
 pub const LANES: [(Lane, Lane); 4] =
     [(Lane::I8, Lane::I8), (Lane::I16, Lane::I16), (Lane::I32, Lane::I32), (Lane::I32, Lane::I64)];
 
-pub struct Translation {
-    pub kernel: Kernel,
-    /// The values, as they are on the first trip, of the kernel's inputs. `NONE` stands for the number of trips, at
-    /// 0, and for the index 0 elsewhere.
+/// How a carried value follows from a result of the kernel.
+#[derive(Clone, Copy)]
+pub enum Outcome {
+    Replaces,
+    /// The result lacks so many high bits.
+    Extends {
+        spare: u8,
+        is_signed: bool,
+    },
+    /// `x op result * scale`
+    Combines {
+        op: BinaryOp,
+        scale: i64,
+    },
+}
+
+pub struct Output {
+    pub phi: Value,
+    pub ty: Type,
+    pub outcome: Outcome,
+}
+
+/// What joins a kernel to the graph.
+#[derive(Default)]
+pub struct Interface {
+    /// The values, as they are on the first trip, of the kernel's inputs. The first stands for the number of trips.
     pub inputs: Vec<Value>,
-    /// For each of the shape's reductions.
-    pub outcomes: Vec<Outcome>,
+    /// Those after the number of trips left.
+    pub results: Vec<Output>,
+    /// What the kernel needs besides the loop's own limits.
+    pub limits: Vec<Limit>,
 }
 
 /// When a phi or a selection has one of its operands.
@@ -43,47 +71,63 @@ enum When {
 
 struct Translator<'a> {
     shape: &'a Shape<'a>,
+    carried: &'a Carried,
     ranges: &'a mut Ranges,
     b: Builder,
     int: Lane,
     widest: Lane,
-    inputs: Vec<Value>,
-    values: FxHashMap<(Value, Lane), Id>,
-    masks: FxHashMap<Block, Option<Mask>>,
+    interface: Interface,
+    /// The lane for which scalar nodes are being made.
+    trip: Option<u32>,
+    values: FxHashMap<(Value, Lane, Option<u32>), Id>,
+    masks: FxHashMap<(Block, Option<u32>), Option<Mask>>,
+    /// How many of the exits have been tested.
+    tested: usize,
+    /// The lanes that exit by the tests since the last [`kernel::Op::Exit`].
+    leaving: Option<Mask>,
+    /// The variables that end a step as a copy of a node.
+    copies: Vec<(usize, Id)>,
 }
 
+/// With one lane if `is_scalar`, and else with as many as fit.
 pub fn translate(
     shape: &Shape,
-    reductions: &[Reduction],
+    carried: &Carried,
     ranges: &mut Ranges,
-    isa: Isa,
+    (isa, is_scalar): (Isa, bool),
     (int, widest): (Lane, Lane),
-) -> Result<Translation, Refusal> {
-    let b = Builder::new(isa, isa.bytes / widest.bytes());
+) -> Result<(Kernel, Interface), Refusal> {
+    let b = Builder::new(isa, if is_scalar { 1 } else { isa.bytes / widest.bytes() }, widest);
+    let interface = Interface { inputs: vec![Value::NONE], ..Interface::default() };
+    let (values, masks, copies) = Default::default();
     let mut t = Translator {
         shape,
+        carried,
         ranges,
         b,
         int,
         widest,
-        inputs: vec![Value::NONE],
-        values: Default::default(),
-        masks: Default::default(),
+        interface,
+        trip: None,
+        values,
+        masks,
+        tested: 0,
+        leaving: None,
+        copies,
     };
     t.declare_streams();
-    t.exits()?;
-    let stores = t.stored_values()?;
-    let outcomes = reductions.iter().map(|reduction| t.reduce(reduction)).collect::<Result<_, _>>()?;
-    for (op, lane, args) in stores {
+    shape.exits.iter().try_for_each(|&exit| t.exit(exit))?;
+    t.take_exits()?;
+    let mut writes = t.writes();
+    t.prepare_stores(&mut writes)?;
+    t.recurrences(&mut writes)?;
+    t.reductions()?;
+    for (op, lane, args, is_scalar) in writes.into_iter().flat_map(|write| write.stores) {
+        t.b.set_scalar(is_scalar);
         t.b.node(op, lane, &args)?;
     }
-    for number in 0..t.b.kernel.variables.len() {
-        if let Variable { role: Role::Counter { step, .. }, lane, .. } = t.b.kernel.variables[number] {
-            let args = [t.b.leaf(kernel::Op::Variable(number), lane), t.b.leaf(kernel::Op::Times(step), lane)];
-            t.b.kernel.variables[number].next = t.b.node(kernel::Op::Binary(Binary::Add), lane, &args)?;
-        }
-    }
-    Ok(Translation { kernel: t.b.finish(), inputs: t.inputs, outcomes })
+    t.update_variables()?;
+    Ok((t.b.finish(), t.interface))
 }
 
 /// The operands of a selection, or of a phi that is not the header's: those with a condition, and the last.
@@ -92,9 +136,9 @@ fn choices(shape: &Shape, value: Value) -> Option<(Vec<(When, Value)>, Value)> {
     match node.op {
         Op::Select(_) => Some((vec![(When::Test(value), node.args[2])], node.args[3])),
         Op::Phi if node.block != shape.of.header => {
-            let edges = shape.graph[node.block].preds.iter().map(|&pred| When::Edge(pred, node.block));
-            let (&last, rest) = node.args.split_last()?;
-            Some((edges.zip(rest.iter().copied()).collect(), last))
+            let mut all: Vec<_> =
+                shape.decisions(value).into_iter().map(|([from, to], arg)| (When::Edge(from, to), arg)).collect();
+            all.pop().map(|last| (all, last.1))
         }
         _ => None,
     }
@@ -102,17 +146,55 @@ fn choices(shape: &Shape, value: Value) -> Option<(Vec<(When, Value)>, Value)> {
 
 impl Translator<'_> {
     fn input(&mut self, value: Value) -> usize {
-        (1..self.inputs.len()).find(|&number| self.inputs[number] == value).unwrap_or_else(|| {
-            self.inputs.push(value);
-            self.inputs.len() - 1
+        let inputs = &mut self.interface.inputs;
+        inputs.iter().position(|&input| input == value).unwrap_or_else(|| {
+            inputs.push(value);
+            inputs.len() - 1
         })
     }
 
-    fn variable(&mut self, role: Role, lane: Lane) -> (usize, Id) {
+    fn declare_streams(&mut self) {
+        for stream in &self.shape.streams {
+            let size = |index: Value| if self.shape.graph[index].ty == Type::I32 { Size::I32 } else { Size::U64 };
+            let (base, index) = (self.input(stream.base), stream.index.map(|index| (self.input(index), size(index))));
+            let start = Some(Start { base, index, stride: stream.stride, offset: stream.offset });
+            self.b.kernel.streams.push(Stream { start, bytes_per_trip: stream.step.unwrap_or(0) });
+        }
+    }
+
+    /// Adds a variable, from which a phi's value after the loop may follow. Gives its number and its old value.
+    fn variable(&mut self, role: Role, lane: Lane, output: Option<(Value, Outcome)>) -> (usize, Id) {
         let number = self.b.kernel.variables.len();
-        let id = self.b.leaf(kernel::Op::Variable(number), lane);
-        self.b.kernel.variables.push(Variable { role, lane, next: id });
+        let (id, ty) =
+            (self.b.leaf(kernel::Op::Variable(number), lane), if lane.log2() == 3 { Type::I64 } else { Type::I32 });
+        self.interface.results.extend(output.map(|(phi, outcome)| Output { phi, ty, outcome }));
+        let result = output.map(|_| self.interface.results.len());
+        self.b.kernel.variables.push(Variable { role, lane, next: id, result });
         (number, id)
+    }
+
+    fn update_variables(&mut self) -> Result<(), Refusal> {
+        // One variable may become what another was.
+        let mut copies = std::mem::take(&mut self.copies);
+        for is_last in [false, true] {
+            for (number, source) in &mut copies {
+                let Variable { role, lane, .. } = self.b.kernel.variables[*number];
+                self.b.set_scalar(!matches!(role, Role::Previous { .. }));
+                if is_last || matches!(self.b.kernel.nodes[*source].op, kernel::Op::Variable(_)) {
+                    *source = self.b.node(kernel::Op::Copy, lane, &[*source])?;
+                    self.b.kernel.variables[*number].next = *source;
+                }
+            }
+        }
+        self.b.set_scalar(false);
+        for number in 0..self.b.kernel.variables.len() {
+            if let Variable { role: Role::Counter { step, .. }, lane, .. } = self.b.kernel.variables[number] {
+                let args =
+                    [self.b.leaf(kernel::Op::Variable(number), lane), self.b.leaf(kernel::Op::Times(step), lane)];
+                self.b.kernel.variables[number].next = self.b.node(kernel::Op::Binary(Binary::Add), lane, &args)?;
+            }
+        }
+        Ok(())
     }
 
     fn lane_of(&self, ty: Type) -> Result<Lane, Refusal> {
@@ -138,36 +220,36 @@ impl Translator<'_> {
         if self.fits(values, Range::unsigned(lane.bits())) { Ok(false) } else { Err(TOO_NARROW) }
     }
 
-    fn exits(&mut self) -> Result<(), Refusal> {
-        let (shape, graph) = (self.shape, self.shape.graph);
-        for &block in shape.cfg.blocks(shape.of) {
-            let is_guard = |&node: &Value| matches!(graph[node].op, Op::Guard(..)) && !shape.is_clamped(node);
-            let guards = graph[block].nodes.iter().copied().filter(is_guard).map(|guard| (guard, false));
-            for (test, when) in
-                guards.chain(shape.exit_of(block).map(|exit| (graph[block].terminator, exit == graph[block].succs[0])))
-            {
-                let holds = self.test(test)?;
-                let leaves = self.within(block, if when { holds } else { !holds })?;
-                let mask = self.b.governing(Some(leaves), self.widest);
-                self.b.node(kernel::Op::Exit, self.widest, &[mask])?;
-            }
+    fn exit(&mut self, Exit { test, when }: Exit) -> Result<(), Refusal> {
+        let holds = self.test(test)?;
+        let leaves = self.within(self.shape.graph[test].block, if when { holds } else { !holds })?;
+        self.leaving = Some(self.leaving.map_or(leaves, |others| !self.b.both(!others, !leaves)));
+        self.tested += 1;
+        Ok(())
+    }
+
+    /// Abandons the step if any lane leaves by the tests so far.
+    fn take_exits(&mut self) -> Result<(), Refusal> {
+        if let Some(leaves) = self.leaving.take() {
+            let mask = self.b.governing(Some(leaves), self.widest);
+            self.b.node(kernel::Op::Exit, self.widest, &[mask])?;
         }
         Ok(())
     }
 
     /// The lanes that run `block`, unless all do that do not exit.
     fn block_mask(&mut self, block: Block) -> Result<Option<Mask>, Refusal> {
-        if let Some(&mask) = self.masks.get(&block) {
+        if let Some(&mask) = self.masks.get(&(block, self.trip)) {
             return Ok(mask);
         }
-        let mut mask = None;
-        if !self.shape.cfg.is_on_every_trip(self.shape.graph, self.shape.of, block) {
-            for &pred in &self.shape.graph[block].preds {
+        let (shape, mut mask) = (self.shape, None);
+        if !shape.is_on_every_trip(block) {
+            for pred in shape.predecessors(block) {
                 let edge = self.when(When::Edge(pred, block))?;
                 mask = Some(mask.map_or(edge, |others: Mask| !self.b.both(!others, !edge)));
             }
         }
-        self.masks.insert(block, mask);
+        self.masks.insert((block, self.trip), mask);
         Ok(mask)
     }
 
@@ -179,7 +261,7 @@ impl Translator<'_> {
         let graph = self.shape.graph;
         match when {
             When::Test(node) => self.test(node),
-            When::Edge(from, to) if graph[from].succs.len() == 2 && self.shape.exit_of(from).is_none() => {
+            When::Edge(from, to) if self.shape.successors(from).count() == 2 => {
                 let holds = self.test(graph[from].terminator)?;
                 self.within(from, if graph[from].succs[0] == to { holds } else { !holds })
             }
@@ -207,7 +289,13 @@ impl Translator<'_> {
         }
         let signed = self.are_signed(&[x, y], lane)?;
         let (mut a, mut b) = (self.value(x)?, self.value(y)?);
-        if cond == Above || cond == Gt && !signed {
+        let is_unsigned = cond == Above || cond == Gt && !signed;
+        let has_constant = [a, b].iter().any(|&id| self.b.as_constant(id).is_some());
+        if is_unsigned && !has_constant && self.b.isa.supports(kernel::Op::Binary(Binary::UnsignedMax), lane) {
+            let greater = self.b.binary(Binary::UnsignedMax, lane, a, b)?;
+            return Ok(!self.b.compare(Binary::Eq, lane, greater, b)?);
+        }
+        if is_unsigned {
             a = self.biased(x, a, lane)?;
             b = self.biased(y, b, lane)?;
         }
@@ -233,11 +321,11 @@ impl Translator<'_> {
 
     /// A value in its own lane, or the low bits of a `long` in that of an `int`.
     fn value_in(&mut self, value: Value, lane: Lane) -> Built {
-        if let Some(&id) = self.values.get(&(value, lane)) {
+        if let Some(&id) = self.values.get(&(value, lane, self.trip)) {
             return Ok(id);
         }
         let id = self.compute(value, lane)?;
-        self.values.insert((value, lane), id);
+        self.values.insert((value, lane, self.trip), id);
         Ok(id)
     }
 
@@ -251,6 +339,9 @@ impl Translator<'_> {
             let input = self.input(value);
             return Ok(self.b.leaf(kernel::Op::Splat(input), lane));
         }
+        if let Some(trip) = self.trip.filter(|_| !self.carried.is_serial(value)) {
+            return self.element(value, lane, trip);
+        }
         if let Some((choices, last)) = choices(shape, value) {
             let mut chosen = self.value_in(last, lane)?;
             for (when, choice) in choices {
@@ -260,10 +351,9 @@ impl Translator<'_> {
             return Ok(chosen);
         }
         match node.op {
-            Op::Phi => {
-                let step = shape.step(value).ok_or("it uses the running value of a reduction")?;
-                let input = self.input(value);
-                Ok(self.variable(Role::Counter { input, step }, lane).1)
+            Op::Phi if shape.step(value).is_some() => {
+                let (input, step) = (self.input(value), shape.step(value).unwrap_or(0));
+                Ok(self.variable(Role::Counter { input, step }, lane, None).1)
             }
             Op::Binary(op @ (Add | Sub | Mul | And | Or | Xor)) => self.modular(op, lane, node.args[0], node.args[1]),
             Op::Unary(UnaryOp::Convert | UnaryOp::ZeroExtend)
@@ -275,6 +365,7 @@ impl Translator<'_> {
                 let whole = self.value(value)?;
                 self.b.convert(Lane::I64, lane, whole)
             }
+            Op::Phi => self.previous(value, lane),
             Op::Load(_) => self.load(value, lane, false),
             Op::Binary(op) => self.binary(op, lane, node.args[0], node.args[1]),
             Op::Unary(op) => self.unary(op, lane, node.args[0]),
@@ -291,8 +382,7 @@ impl Translator<'_> {
         use BinaryOp::*;
         let graph = self.shape.graph;
         if let (And, Op::Load(access), Some(mask)) = (op, graph[x].op, graph.as_constant(y))
-            && access.scale < 2
-            && mask == (1 << (8 << access.scale)) - 1
+            && access.ty.size_shift().is_some_and(|log2| log2 < 2 && mask == (1 << (8 << log2)) - 1)
             && !self.shape.is_uniform(x)
         {
             return self.load(x, lane, true);

@@ -1,16 +1,13 @@
 //! Values that a loop carries from trip to trip in the form `x = x * factor op term`, where `term` does not use `x`.
 
-use rustc_hash::FxHashSet;
-
 use super::builder::{Built, UNSUPPORTED};
-use super::{TOO_NARROW, Translator, When, choices};
+use super::{Outcome, TOO_NARROW, Translator, When, choices};
 use crate::ir::{self, BinaryOp, Type, UnaryOp, Value};
-use crate::vector::kernel::{Binary, Lane, Op, Role};
+use crate::vector::kernel::{Binary, Id, Lane, Op, Role};
 use crate::vector::range::Range;
 use crate::vector::shape::Shape;
 use crate::vector::{Refusal, STRIP};
 
-const NO_REDUCTION: Refusal = "it carries a value that is not a reduction";
 const MOST_VISITS: u32 = 400;
 
 #[derive(Clone)]
@@ -47,43 +44,27 @@ pub struct Reduction {
     term: Term,
 }
 
-/// How a reduction's value follows from the kernel's result.
-#[derive(Clone, Copy)]
-pub enum Outcome {
-    Replaces,
-    /// `x op result * scale`
-    Combines {
-        op: BinaryOp,
-        scale: i64,
-    },
-}
-
 struct Splitter<'a> {
     shape: &'a Shape<'a>,
     phi: Value,
-    dependents: FxHashSet<Value>,
+    depends: &'a dyn Fn(Value) -> bool,
     op: Option<BinaryOp>,
     visits: u32,
 }
 
 impl Reduction {
-    pub fn of(shape: &Shape, phi: Value) -> Result<Reduction, Refusal> {
-        let (graph, mut dependents) = (shape.graph, FxHashSet::from_iter([phi]));
-        for value in shape.cfg.blocks(shape.of).iter().flat_map(|&block| graph.contents(block)) {
-            if !shape.reductions.contains(&value) && graph[value].args.iter().any(|arg| dependents.contains(arg)) {
-                dependents.insert(value);
-            }
-        }
-        let mut splitter = Splitter { shape, phi, dependents, op: None, visits: 0 };
-        let (factor, term) = splitter.split(graph[phi].args[1]).ok_or(NO_REDUCTION)?;
-        let (op, ty) = (splitter.op.ok_or(NO_REDUCTION)?, graph[phi].ty);
+    /// `depends` says whether a value depends on the phi.
+    pub fn of(shape: &Shape, phi: Value, depends: &dyn Fn(Value) -> bool) -> Option<Reduction> {
+        let mut splitter = Splitter { shape, phi, depends, op: None, visits: 0 };
+        let (factor, term) = splitter.split(shape.next(phi))?;
+        let (op, ty) = (splitter.op?, shape.graph[phi].ty);
         let factor = ty.normalize(factor);
         let is_valid = match (op, ty.is_float()) {
             (BinaryOp::Add, false) => factor != 0,
             (BinaryOp::Add, true) => factor == 1 && term.width() == 1,
             _ => factor == 1,
         };
-        is_valid.then_some(Reduction { phi, op, factor, term }).ok_or(NO_REDUCTION)
+        is_valid.then_some(Reduction { phi, op, factor, term })
     }
 }
 
@@ -92,7 +73,7 @@ impl Splitter<'_> {
     fn split(&mut self, value: Value) -> Option<(i64, Term)> {
         use BinaryOp::*;
         self.visits += 1;
-        if value == self.phi || !self.dependents.contains(&value) {
+        if value == self.phi || !(self.depends)(value) {
             return Some(if value == self.phi { (1, Term::Identity) } else { (0, Term::Value(value)) });
         }
         (self.visits < MOST_VISITS).then_some(())?;
@@ -168,21 +149,30 @@ impl Translator<'_> {
     }
 
     /// Adds a variable whose next value is `op(first(variable), term)`.
-    fn accumulate(&mut self, role: Role, lane: Lane, op: Op, term: usize) -> Result<(), Refusal> {
-        let (number, mut variable) = self.variable(role, lane);
+    fn accumulate(
+        &mut self,
+        (role, output): (Role, (Value, Outcome)),
+        lane: Lane,
+        op: Op,
+        term: Id,
+    ) -> Result<(), Refusal> {
+        let (number, mut variable) = self.variable(role, lane, Some(output));
         if let Role::Polynomial { factor, .. } = role {
             let power = self.b.leaf(Op::Power(factor), lane);
             variable = self.b.node(Op::Binary(Binary::Mul), lane, &[variable, power])?;
         }
-        self.b.kernel.variables[number].next = self.b.node(op, lane, &[variable, term])?;
+        self.b.kernel.variables[number].next = match op {
+            Op::Binary(op) if lane.is_float() => self.b.binary(op, lane, variable, term)?,
+            _ => self.b.node(op, lane, &[variable, term])?,
+        };
         Ok(())
     }
 
-    pub(super) fn reduce(&mut self, reduction: &Reduction) -> Result<Outcome, Refusal> {
+    pub(super) fn reduce(&mut self, reduction: &Reduction) -> Result<(), Refusal> {
         let Reduction { phi, op, factor, ref term } = *reduction;
         let ty = self.shape.graph[phi].ty;
         if op == BinaryOp::Add && ty.is_integer() && factor == 1 {
-            return self.sum(term, ty);
+            return self.sum(phi, term, ty);
         }
         let lane = self.lane_of(ty).ok().filter(|lane| lane.log2() >= 2).ok_or(TOO_NARROW)?;
         let extreme = |float: f64, integer| if lane.is_float() { lane.float_bits(float) } else { integer };
@@ -197,19 +187,18 @@ impl Translator<'_> {
         };
         let term = self.active_term(term, (vector, lane, identity))?;
         if op != BinaryOp::Add {
-            self.accumulate(Role::Reduction { op: vector, identity }, lane, Op::Binary(vector), term)?;
-            return Ok(Outcome::Combines { op, scale: 1 });
+            let what = (Role::Reduction { op: vector, identity }, (phi, Outcome::Combines { op, scale: 1 }));
+            return self.accumulate(what, lane, Op::Binary(vector), term);
         }
-        let input = self.input(phi);
+        let (input, output) = (self.input(phi), (phi, Outcome::Replaces));
         match lane.is_float() {
-            true => self.accumulate(Role::InOrder { input }, lane, Op::AddInOrder, term)?,
-            false => self.accumulate(Role::Polynomial { input, factor }, lane, Op::Binary(vector), term)?,
+            true => self.accumulate((Role::InOrder { input }, output), lane, Op::AddInOrder, term),
+            false => self.accumulate((Role::Polynomial { input, factor }, output), lane, Op::Binary(vector), term),
         }
-        Ok(Outcome::Replaces)
     }
 
     /// An integer sum. Small terms are added up in 32-bit lanes, which one strip of trips cannot overflow.
-    fn sum(&mut self, term: &Term, mut ty: Type) -> Result<Outcome, Refusal> {
+    fn sum(&mut self, phi: Value, term: &Term, mut ty: Type) -> Result<(), Refusal> {
         let graph = self.shape.graph;
         let (term, scale) = match *term {
             Term::Scaled(ref term, by) => ((**term).clone(), by),
@@ -242,8 +231,8 @@ impl Translator<'_> {
             Lane::I8 | Lane::I16 => return Err(TOO_NARROW),
             _ => terms,
         };
-        let role = Role::Reduction { op: Binary::Add, identity: 0 };
-        self.accumulate(role, Lane::integer(lane.log2().max(2)), Op::Binary(Binary::Add), sums)?;
-        Ok(Outcome::Combines { op: BinaryOp::Add, scale })
+        let what =
+            (Role::Reduction { op: Binary::Add, identity: 0 }, (phi, Outcome::Combines { op: BinaryOp::Add, scale }));
+        self.accumulate(what, Lane::integer(lane.log2().max(2)), Op::Binary(Binary::Add), sums)
     }
 }
