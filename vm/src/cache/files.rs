@@ -1,7 +1,9 @@
 //! The cache's folder, and the files of images in it. Any failure means only that there is no image.
 
+use std::ffi::OsStr;
 use std::fs::{self, DirBuilder, Metadata, OpenOptions};
 use std::io::{self, Read, Write};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
@@ -54,6 +56,18 @@ fn identity(path: &Path) -> Option<impl std::fmt::Debug + use<>> {
     Some([file.dev() as i64, file.ino() as i64, file.len() as i64, file.ctime(), file.ctime_nsec()])
 }
 
+/// The file that this code was loaded from, which need not be the process's executable.
+fn own_file() -> Option<PathBuf> {
+    let (maps, address) = (fs::read("/proc/self/maps").ok()?, own_file as *const () as usize);
+    let holds = |line: &&[u8]| {
+        let ends = line.split(|&byte| byte == b' ').next().into_iter().flat_map(|range| range.split(|&byte| byte == b'-'));
+        let mut ends = ends.filter_map(|end| usize::from_str_radix(str::from_utf8(end).ok()?, 16).ok());
+        ends.next().zip(ends.next()).is_some_and(|(start, end)| (start..end).contains(&address))
+    };
+    let line = maps.split(|&byte| byte == b'\n').find(holds)?;
+    Some(OsStr::from_bytes(&line[line.iter().position(|&byte| byte == b'/')?..]).into())
+}
+
 /// An image holds addresses, so only one that nobody else could have written will do.
 fn is_private(file: &Metadata) -> bool {
     // SAFETY: it has no preconditions.
@@ -65,8 +79,7 @@ impl Files {
         let (options, jdk) = (&vm().options, &vm().jdk);
         let variable = |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
         let folder = variable("XDG_CACHE_HOME").or_else(|| Some(variable("HOME")?.join(".cache")))?.join("vela");
-        let build = options.embedded_from.as_ref().map_or("/proc/self/exe".into(), |folder| folder.join("libjvm.so"));
-        let files = (identity(&build)?, identity(&jdk.home.join("lib/modules"))?);
+        let files = (identity(&own_file()?)?, identity(&jdk.home.join("lib/modules"))?);
         let layout = (vm().heap.access().encoding().element_shift(), vm().shared.method_entry());
         let key = format!("{files:?} {layout:?} {}", options.enable_preview);
         let says_what_runs = |name: &str| ["java.class.path", "jdk.module.main", "jdk.module.path"].contains(&name);
