@@ -60,7 +60,8 @@ fn identity(path: &Path) -> Option<impl std::fmt::Debug + use<>> {
 fn own_file() -> Option<PathBuf> {
     let (maps, address) = (fs::read("/proc/self/maps").ok()?, own_file as *const () as usize);
     let holds = |line: &&[u8]| {
-        let ends = line.split(|&byte| byte == b' ').next().into_iter().flat_map(|range| range.split(|&byte| byte == b'-'));
+        let ends =
+            line.split(|&byte| byte == b' ').next().into_iter().flat_map(|range| range.split(|&byte| byte == b'-'));
         let mut ends = ends.filter_map(|end| usize::from_str_radix(str::from_utf8(end).ok()?, 16).ok());
         ends.next().zip(ends.next()).is_some_and(|(start, end)| (start..end).contains(&address))
     };
