@@ -1,4 +1,4 @@
-//! The collectors under threads that change an object graph: `tests/programs/Graphs.java`.
+//! The collectors' barriers: under threads that change an object graph, and in vector loops.
 
 use crate::harness::{JDKS, Jvm, TIERS, assert_agrees, build};
 
@@ -8,15 +8,16 @@ const COLLECTORS: [(&str, &[&str]); 3] = [
     ("-XX:+UseG1GC", &["card", "snapshot", "referent"]),
     ("-XX:+UseZGC", &["snapshot", "referent", "load"]),
 ];
+/// Unshifted, shifted and wide references.
+const WIDTHS: [&str; 3] = ["-Xmx64m", "-Xmx3g", "-XX:-UseCompressedOops"];
 /// It verifies the heap too.
 const STRESS: &str = "-XX:GCStressInterval=3000";
 const OPTIMIZED: &[&str] = &["-Xbatch", "-XX:CompileThresholdScaling=0.02", "-XX:OptimizeOnly=Graphs"];
 
-/// The references are unshifted, shifted and wide in turn.
 fn the_graph_matches_its_model(vela: &Jvm, label: &str, steps: &str) {
     let (folder, arguments) = (build("Graphs", label, "cc"), ["Graphs", "7", steps]);
     let expected = Jvm::hotspot(&JDKS[0]).run(&folder, &[], &arguments);
-    let mut widths = ["-Xmx64m", "-Xmx3g", "-XX:-UseCompressedOops"].into_iter().cycle();
+    let mut widths = WIDTHS.into_iter().cycle();
     for (collector, _) in COLLECTORS {
         for tier in [TIERS[0], TIERS[1], OPTIMIZED] {
             let options = [&[collector, STRESS, widths.next().unwrap()], tier].concat();
@@ -57,4 +58,32 @@ fn graphs_need_every_barrier() {
 #[test]
 fn graphs_need_every_barrier_on_arm64() {
     Jvm::arm64(32).inspect(|vela| every_barrier_is_missed(vela, "arm64-barriers"));
+}
+
+/// `tests/programs/ReferenceLoops.java`, whose loops must be vectorized.
+fn reference_loops_agree(vela: &Jvm, label: &str, rounds: &str) {
+    let folder = build("ReferenceLoops", label, "cc");
+    let expected = Jvm::hotspot(&JDKS[0]).run(&folder, &[rounds], &["ReferenceLoops"]);
+    let hot = ["-Xbatch", "-XX:OptimizeOnly=ReferenceLoops", "-XX:CompileThresholdScaling=0.1", "-XX:+PrintLoops"];
+    for ((collector, _), width) in COLLECTORS.into_iter().flat_map(|it| WIDTHS.map(|width| (it, width))) {
+        let options = [&[collector, width, "-XX:GCStressInterval=10000", rounds][..], &hot].concat();
+        let mut actual = vela.run(&folder, &options, &["ReferenceLoops"]);
+        let (reports, results): (Vec<_>, Vec<_>) = actual.stdout.lines().partition(|line| line.starts_with("loop"));
+        for method in ["fill", "copy", "count", "find"] {
+            let is_vectorized = |line: &&str| line.contains(&format!("::{method},")) && line.contains(": vectorized");
+            assert!(reports.iter().any(is_vectorized), "{options:?}: {method} stays scalar: {reports:#?}");
+        }
+        actual.stdout = results.iter().flat_map(|line| [line, "\n"]).collect();
+        assert_agrees(&actual, &expected, &options);
+    }
+}
+
+#[test]
+fn reference_loops_are_vectorized() {
+    reference_loops_agree(&Jvm::vela(&JDKS[0]), "reference-loops", "-Drounds=10000");
+}
+
+#[test]
+fn reference_loops_are_vectorized_on_arm64() {
+    Jvm::arm64(32).inspect(|vela| reference_loops_agree(vela, "arm64-reference-loops", "-Drounds=1500"));
 }
