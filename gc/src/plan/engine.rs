@@ -187,6 +187,10 @@ impl Engine {
         self.numbers.fetch_add(1, Relaxed)
     }
 
+    pub(super) fn last_number(&self) -> u64 {
+        self.numbers.load(Relaxed).saturating_sub(1)
+    }
+
     fn processors(&self) -> usize {
         *self.processors.get_or_init(|| std::thread::available_parallelism().map_or(1, usize::from))
     }

@@ -146,14 +146,14 @@ impl Z {
     /// Waits for cycles while they leave room. Tells whether `attempt` succeeded.
     fn stall(&self, heap: &Heap, cause: Cause, world: &dyn World, attempt: Attempt) -> bool {
         let (space, control) = (&heap.space, &self.engine.control);
-        let (start, before, number) = (Instant::now(), Usage::of(space), heap.statistics().cycles.count);
+        let (start, before) = (Instant::now(), Usage::of(space));
         let room = || space.limit.saturating_sub(self.live.load(Relaxed) + self.reserve.load(Relaxed));
         let mut rounds =
             (0..MOST_STALLS).take_while(|&round| round == 0 || room() >= regions_wanted(cause).max(space.limit / 64));
         let succeeded = control.wait(control.current(), world, || attempt(false))
             || rounds.any(|_| control.wait(control.request(cause), world, || attempt(false)));
         let record = Record { cause, start, before, after: Usage::of(space), time: start.elapsed() };
-        self.engine.log(heap, number, "Allocation Stall", None, record);
+        self.engine.log(heap, self.engine.last_number(), "Allocation Stall", None, record);
         succeeded
     }
 }

@@ -1,10 +1,12 @@
 //! Commits memory just before it is needed, on a thread of its own. The first touch of a huge page can take
-//! milliseconds, which a concurrent collector should spare both the program and its own pauses.
+//! milliseconds, which a concurrent collector should spare both the program and its own pauses. The same thread gives free
+//! memory back once the program has stopped allocating.
 
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread::{self, Thread};
+use std::time::{Duration, Instant};
 
 use super::{REGION_BYTES, RegionKind, Space};
 
@@ -14,11 +16,14 @@ const STEP: usize = 2 * MEGABYTE;
 /// A smaller heap is left alone, and no more than the second is committed ahead of a larger one.
 const LEAST_USED: usize = 64 * MEGABYTE;
 const MOST_AHEAD: usize = 256 * MEGABYTE;
+/// A program that takes no region for this long is idle.
+const IDLE: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
 pub(super) struct Pager {
     /// The thread, and the heap's initial size in regions.
     running: OnceLock<(Thread, usize)>,
+    has_taken: AtomicBool,
     is_closed: AtomicBool,
 }
 
@@ -31,7 +36,10 @@ impl Space {
                 while !self.pager.is_closed.load(Relaxed) {
                     match self.wants_more().then(|| self.commit_step(next)).flatten() {
                         Some(after) => next = after,
-                        None => (next, ()) = (0, thread::park()),
+                        None => {
+                            next = 0;
+                            self.rest(initial_bytes / REGION_BYTES);
+                        }
                     }
                 }
             };
@@ -44,6 +52,19 @@ impl Space {
         });
     }
 
+    /// Waits until regions are taken and more should be committed, or the pager is closed.
+    fn rest(&self, initial: usize) {
+        while !self.pager.is_closed.load(Relaxed) {
+            let start = Instant::now();
+            thread::park_timeout(IDLE);
+            match self.pager.has_taken.swap(false, Relaxed) {
+                true if self.wants_more() => return,
+                false if start.elapsed() >= IDLE => self.uncommit_beyond(initial),
+                _ => {}
+            }
+        }
+    }
+
     /// Commits a region that has been taken.
     pub fn populate(&self, index: usize) {
         self.memory.populate(self.extent(index));
@@ -51,6 +72,7 @@ impl Space {
 
     /// Follows the taking of regions.
     pub(super) fn wake_pager(&self) {
+        self.pager.has_taken.store(true, Relaxed);
         self.pager.running.get().filter(|_| self.wants_more()).inspect(|pager| pager.0.unpark());
     }
 
