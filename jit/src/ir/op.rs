@@ -201,7 +201,7 @@ pub enum Op {
     Thread(u16),
     /// One operand for each predecessor.
     Phi,
-    /// `(constant object)`: the same, but it can stay in a register.
+    /// `(object)`: the same, so that a constant can stay in a register; or as an `I64` its address, until a safepoint.
     Hold,
     Unary(UnaryOp),
     Binary(BinaryOp),

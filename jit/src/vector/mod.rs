@@ -16,6 +16,7 @@ mod model;
 mod modulo;
 mod plan;
 mod range;
+mod references;
 mod rewrite;
 mod schedule;
 mod shape;
@@ -26,6 +27,7 @@ use self::kernel::{Kernel, Lane};
 use self::plan::Bounds;
 pub use self::plan::Plan;
 use self::range::Ranges;
+use self::references::Disguise;
 use self::rewrite::{DETOUR, Rewrite};
 use self::shape::Shape;
 use self::translate::{Carried, Interface, LANES, translate};
@@ -83,7 +85,10 @@ pub fn run(unit: &mut Unit) {
         };
         let place = &unit.graph.states[unit.graph[poll].state];
         let (method, bci) = (place.method, place.bci);
-        let outcome = match choose(unit, &cfg, of) {
+        let disguise = Disguise::put_on(&mut unit.graph, &cfg, of, unit.runtime.barriers().encoding);
+        let choice = choose(unit, &cfg, of, &disguise);
+        disguise.take_off(&mut unit.graph, of);
+        let outcome = match choice {
             Ok((rewrite, summary)) => {
                 rewrite.apply(&mut unit.graph, &cfg, of);
                 summary
@@ -98,7 +103,7 @@ pub fn run(unit: &mut Unit) {
     }
 }
 
-fn choose(unit: &Unit, cfg: &Cfg, of: &Loop) -> Result<(Rewrite, String), Refusal> {
+fn choose(unit: &Unit, cfg: &Cfg, of: &Loop, disguise: &Disguise) -> Result<(Rewrite, String), Refusal> {
     if of.trips < 4.0 {
         return Err("it makes too few trips");
     }
@@ -108,7 +113,8 @@ fn choose(unit: &Unit, cfg: &Cfg, of: &Loop) -> Result<(Rewrite, String), Refusa
         let (plan, interface) = planner.vector().or_else(|refusal| planner.scalar().ok_or(refusal))?;
         let what = if plan.lanes() == 1 { "pipelined".into() } else { format!("vectorized with {}", plan.isa.name()) };
         let summary = format!("{what}, {:.2} modelled cycles a trip from {:.2}: {plan}", plan.cycles(), planner.scalar);
-        Ok((Rewrite::new(shape, plan, interface), summary))
+        let duties = disguise.duties(&shape, unit.runtime.barriers())?;
+        Ok((Rewrite::new(shape, plan, interface, duties), summary))
     };
     let is_rare = |&block| cfg.frequency[block] < RARE * cfg.frequency[of.header];
     attempt(0.0).or_else(|refusal| if cfg.blocks(of).iter().any(is_rare) { attempt(RARE) } else { Err(refusal) })

@@ -11,11 +11,13 @@ use rustc_hash::FxHashMap;
 
 use super::STRIP;
 use super::plan::Plan;
+use super::references::{Duties, Marking};
 use super::shape::{Conflict, Limit, Overlap, Shape, Stream, Term};
 use super::translate::{Interface, Outcome};
 use crate::analysis::{Cfg, Loop};
 use crate::ir::BinaryOp::{self, *};
-use crate::ir::{Block, Cond, Graph, Op, Type, UnaryOp, Value};
+use crate::ir::{Block, Cond, Graph, Op, Ranged, Type, UnaryOp, Value};
+use crate::opt::barriers;
 
 /// The fewest trips that the scalar loop makes before the vector loop resumes.
 pub const DETOUR: u32 = 16;
@@ -30,6 +32,7 @@ enum Last {
 pub struct Rewrite {
     plan: Plan,
     interface: Interface,
+    duties: Duties,
     counters: Vec<(Value, i64)>,
     limits: Vec<Limit>,
     streams: Vec<Stream>,
@@ -41,7 +44,7 @@ pub struct Rewrite {
 }
 
 impl Rewrite {
-    pub fn new(shape: Shape, plan: Plan, interface: Interface) -> Rewrite {
+    pub fn new(shape: Shape, plan: Plan, interface: Interface, duties: Duties) -> Rewrite {
         let last = |store| {
             let value = shape.stored(store);
             match shape.step(value) {
@@ -60,6 +63,7 @@ impl Rewrite {
             resumes: shape.resumes,
             plan,
             interface,
+            duties,
         }
     }
 
@@ -106,6 +110,10 @@ impl Rewrite {
             let streams = overlap.streams.map(|stream| &self.streams[stream]);
             trips = strip.check(streams, &overlap.conflict, self.plan.window() as i32, trips);
         }
+        if let Some(armed) = barriers::armed(strip.graph, strip.block, &self.duties.barriers, &self.duties.accesses) {
+            let zero = strip.graph.long(0);
+            trips = strip.only_if(Cond::Eq, [armed, zero], trips);
+        }
         let inputs = self.interface.inputs[1..].iter().map(|&input| strip.input(input));
         let inputs: Vec<_> = [trips].into_iter().chain(inputs).collect();
         let vector_loop = strip.append(Op::VectorLoop(strip.graph.vector_loops.len() as u32), Type::Void, &inputs);
@@ -115,6 +123,7 @@ impl Rewrite {
             .map(|(word, it)| strip.append(Op::Result(word), it.ty, &[vector_loop]))
             .collect();
         let done = strip.binary(Sub, trips, left);
+        self.duties.markings.iter().for_each(|marking| strip.mark(marking, done));
         let mut next: FxHashMap<_, _> =
             self.counters.iter().map(|&(phi, step)| (phi, strip.after(phi, step, done))).collect();
         for (it, result) in self.interface.results.iter().zip(results) {
@@ -336,6 +345,16 @@ impl Strip<'_> {
         };
         let [a, b] = streams.map(|stream| self.first(stream.base));
         self.append(Op::Select(Cond::Eq), Type::I64, &[a, b, if_same, trips])
+    }
+
+    /// Marks the cards of what `trips` have stored.
+    fn mark(&mut self, &Marking { array, index, step }: &Marking, trips: Value) {
+        let (array, first) = (self.first(array), self.first(index));
+        let (first, further) = (self.convert(first, Type::I64), self.with_constant(Add, trips, -1));
+        let distance = self.with_constant(Mul, further, step.into());
+        let last = self.binary(Add, first, distance);
+        let range = if step > 0 { [array, first, last] } else { [array, last, first] };
+        self.append(Op::RangeBarrier(Ranged::Stores), Type::Void, &range);
     }
 
     fn outcome(&mut self, phi: Value, outcome: Outcome, result: Value) -> Value {

@@ -218,6 +218,7 @@ impl<'a> Shape<'a> {
                 }
                 match node.op {
                     Op::Poll | Op::Goto => {}
+                    Op::Hold => _ = self.steps.insert(value, 0),
                     Op::Phi => self.steps.extend(self.step(self.resolve(value)).map(|step| (value, step))),
                     Op::KeepAlive if self.is_uniform(node.args[0]) => {}
                     Op::Guard(..) => self.leave(Exit { test: value, when: false }),
