@@ -120,6 +120,10 @@ fn flat_storage_is_small_and_compiled_code_allocates_no_values() {
 fn atomic_values_do_not_tear() {
     let output = Jvm::vela(&JDKS[0]).run(&ANNOTATED, &["-Xbatch", "-XX:+PrintLoops"], &["Tearing", "atomic", "1500"]);
     assert!(output.stdout.ends_with("torn: 0\n"), "{output:?}");
+    for method in ["writePairs", "stepPairs", "tornPairs"] {
+        let is_vectorized = |line: &str| line.contains(method) && line.contains(": vectorized");
+        assert!(output.stdout.lines().any(is_vectorized), "{method}: {output:?}");
+    }
 }
 
 #[test]

@@ -95,6 +95,10 @@ pub enum Binary {
     UnsignedMulLow,
     /// The bytes of `a` that `b` names within each [piece](Pieces), or zero for 0xff.
     Shuffle,
+    /// Within each 16 bytes, the lower or the upper 64 bits of `a`, and then those of `b`.
+    ZipLow,
+    ZipHigh,
+
     /// Lanes with the same total as the unsigned bytes, or the signed 16-bit lanes, of `a`. `b` is all ones.
     SumBytes,
     SumPairs,
@@ -173,6 +177,9 @@ pub enum Op {
     /// `(before, value)`: the last lane of `before`, and then those of `value` but for its last.
     Slide,
     Binary(Binary),
+    /// The operation on each part of 64-bit lanes, the parts being lanes of that kind.
+    Parts(Binary, Lane),
+
     /// `Shl`, `Shr` or `Sar`, by 1 or more.
     Shift(Binary, u8),
     Unary(Unary),
@@ -202,6 +209,11 @@ pub enum Op {
 }
 
 impl Op {
+    /// The operation as the machine sees it, with its lane and how many times as many lanes it has.
+    pub fn unpacked(self, lane: Lane) -> (Op, Lane, u32) {
+        if let Op::Parts(op, part) = self { (Op::Binary(op), part, 8 / part.bytes()) } else { (self, lane, 1) }
+    }
+
     pub fn is_store(self) -> bool {
         matches!(self, Op::Store(..) | Op::StorePieces(..) | Op::StoreLanes(..))
     }

@@ -39,7 +39,17 @@ final class Scalars {
         for (int i = 0; i < all.length; i++) all[i] = new Types.Sample(all[i].right(), (short) (all[i].left() + 30_001));
     }
 
-    static void rotate(Types.Complex[] from, Types.Complex[] to, int offset) {
+        @vela.ValueClass record Color(byte red, byte green, byte blue, byte alpha) {}
+
+    /** Each field has arithmetic of its own, and none may carry into its neighbor. */
+    static void blend(Color[] under, Color[] over, int level) {
+        for (int i = 0; i < under.length; i++) {
+            Color a = under[i], b = over[i];
+            under[i] = new Color((byte) (a.red() + b.blue()), (byte) (level - a.green()), (byte) (b.alpha() ^ a.blue() + 200), (byte) -1);
+        }
+    }
+
+static void rotate(Types.Complex[] from, Types.Complex[] to, int offset) {
         Types.Complex turn = new Types.Complex(0.6, 0.8);
         for (int i = 0; i < to.length - offset; i++) to[i + offset] = from[i].times(turn);
     }
@@ -88,7 +98,13 @@ final class Scalars {
             mix(all);
             return Arrays.hashCode(all);
         });
-        Checks.rounds("several cells", n -> {
+                Checks.rounds("packed", n -> {
+            Color[] under = new Color[60 + n % 40], over = under.clone();
+            for (int i = 0; i < under.length; i++) under[i] = over[over.length - 1 - i] = new Color((byte) (i * n), (byte) -i, (byte) (i * 37), (byte) n);
+            blend(under, over, n * 1001);
+            return Arrays.hashCode(under);
+        });
+Checks.rounds("several cells", n -> {
             Types.Complex[] from = new Types.Complex[60 + n % 40], to = n % 2 == 0 ? from : from.clone();
             Types.Vec[] all = new Types.Vec[from.length];
             for (int i = 0; i < from.length; i++) from[i] = new Types.Complex(i, n);

@@ -70,6 +70,11 @@ impl Emitter<'_> {
                     let byte = index * self.plan.isa.lane_stride(node.lane, self.plan.lanes());
                     encoder.element(self.m, to, args[0].register(), byte);
                 }
+                Op::Parts(..) => {
+                    let (op, lane, parts) = it.op.unpacked(it.lane);
+                    let it = Instruction { op, lane, lanes: parts * lanes, ..it };
+                    self.plan.isa.encoder(it.lanes).instruction(self.m, &it);
+                }
                 Op::LoadLanes(place, size) => self.load_lanes(&it, place, size),
                 Op::StoreLanes(place, log2, sparse) => {
                     self.store_lanes(&it, node.is_scalar, place, Size::unsigned(log2), sparse)

@@ -33,6 +33,7 @@ impl Isa {
     /// Of an operation on so many lanes, where an access may be masked.
     pub fn operation_cost(self, op: Op, lane: Lane, lanes: u32, is_masked: bool) -> Cost {
         use Work::*;
+        let (op, lane, _) = op.unpacked(lane);
         let (machine, is_neon) = (self.machine, !self.is_x86() && !self.has_predicates());
         let of = |work: &[(Work, u32)]| Cost::of(machine, work, self.passes());
         let one = |work| of(&[(work, 1)]);
@@ -59,7 +60,7 @@ impl Isa {
                 one(Compare)
             }
             Op::Binary(Binary::Shl | Binary::Shr | Binary::Sar) | Op::Shift(..) => one(VectorShift),
-            Op::Binary(Binary::Shuffle) => one(Shuffle),
+            Op::Binary(Binary::Shuffle | Binary::ZipLow | Binary::ZipHigh) => one(Shuffle),
             Op::Element(index) => by_lanes(&[(Shuffle, 1 + u32::from(index * lane.bytes() > 16))]),
             Op::Slide => of(&[(Shuffle, 1 + u32::from(self.is_x86()))]),
             Op::Unary(Unary::Sqrt) => one(Sqrt),

@@ -169,6 +169,8 @@ impl Isa {
     }
 
     pub fn supports(self, op: Op, lane: Lane) -> bool {
+        let (op, lane, _) = op.unpacked(lane);
+
         match self.set {
             _ if matches!(op, Op::LoadLanes(..) | Op::StoreLanes(..)) => !self.has_predicates(),
             VectorSet::Avx2 | VectorSet::Avx512 => x86::supports(self.has_predicates(), op, lane),
@@ -184,6 +186,7 @@ impl Isa {
 
     /// Which operand may be in memory.
     pub fn memory_operand(self, op: Op, lane: Lane) -> Option<usize> {
+        let (op, lane, _) = op.unpacked(lane);
         match op {
             Op::Copy => Some(0),
             _ if self.is_x86() => x86::memory_operand(self.has_predicates(), op, lane),

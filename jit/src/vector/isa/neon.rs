@@ -28,6 +28,8 @@ fn form(op: Op, lane: Lane) -> Option<u32> {
         Op::Binary(Xor) => return Some(0x6e20_1c00),
         Op::Binary(AndNot) => return Some(0x4e60_1c00),
         Op::Binary(Shuffle) => return Some(0x4e00_0000),
+        Op::Binary(ZipLow) => return Some(0x4ec0_3800),
+        Op::Binary(ZipHigh) => return Some(0x4ec0_7800),
         Op::Binary(Add) if integer => 0x4e20_8400,
         Op::Binary(Sub) if integer => 0x6e20_8400,
         Op::Binary(Eq) if integer => 0x6e20_8c00,

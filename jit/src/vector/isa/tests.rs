@@ -64,7 +64,7 @@ fn operations(isa: Isa, lane: Lane) -> Vec<Op> {
         ops.extend([Op::Load(place, size), Op::Store(place, size.log2())]);
         ops.extend((lane.log2() >= 2).then_some(Op::Gather(place, size)));
     }
-    ops.extend((lane == Lane::I64).then_some(Op::Binary(SumBytes)));
+    ops.extend([SumBytes, ZipLow, ZipHigh].map(Op::Binary).into_iter().filter(|_| lane == Lane::I64));
     if lane == Lane::I32 {
         ops.extend([And, Or, Xor, AndNot, Shuffle, SumBytes, SumPairs].map(Op::Binary));
         ops.extend([Op::Exit, Op::LoadSplat(place, Size::U32)]);

@@ -42,6 +42,8 @@ fn opcodes(op: Op) -> [Opcode; 5] {
             MulLow => [0, 0, 0, 0x228, 0],
             UnsignedMulLow => [0, 0, 0, 0x1f4, 0],
             Shuffle => [0x200; 5],
+            ZipLow => [0, 0, 0, 0x16c, 0],
+            ZipHigh => [0, 0, 0, 0x16d, 0],
             SumBytes => [0, 0, 0x1f6, 0x1f6, 0],
             SumPairs => [0, 0, 0x1f5, 0, 0],
             Eq => [0x174, 0x175, 0x176, 0x229, 0x1c2],

@@ -8,7 +8,7 @@ use super::builder::{Built, UNSUPPORTED};
 use super::{TOO_NARROW, Translator};
 use crate::ir::{Cond, Value};
 use crate::masm::Size;
-use crate::vector::Refusal;
+
 use crate::vector::kernel::{Binary, Id, Lane, Op, Pieces, Place};
 use crate::vector::range::Range;
 use crate::vector::shape::{Limit, Term, Touch};
@@ -75,16 +75,30 @@ impl Translator<'_> {
             .collect()
     }
 
-    /// `sum | shuffle(source)`, which moves each byte from the first place of a pair to the second.
-    pub(super) fn merge(&mut self, sum: &mut Option<Id>, source: Id, moves: &[[usize; 2]]) -> Result<(), Refusal> {
-        if !moves.is_empty() {
+    /// Moves bytes of each source from the first place of a pair to the second. The other bytes are zero.
+    pub(super) fn merged(&mut self, parts: &[(Id, Vec<[usize; 2]>)]) -> Built {
+        let is_half = |moves: &[[usize; 2]], from: usize, to: usize| {
+            moves.iter().copied().eq((0..8).map(|at| [from + at, to + at]))
+        };
+        for (op, from) in [(Binary::ZipLow, 0), (Binary::ZipHigh, 8)] {
+            if let [(a, low), (b, high)] = parts
+                && is_half(low, from, 0)
+                && is_half(high, from, 8)
+                && self.widest == Lane::I64
+                && self.b.isa.supports(Op::Binary(op), Lane::I64)
+            {
+                return self.b.binary(op, Lane::I64, *a, *b);
+            }
+        }
+        let mut sum = None;
+        for (source, moves) in parts.iter().filter(|part| !part.1.is_empty()) {
             let mut table = vec![NO_BYTE; self.b.isa.piece_bytes() as usize];
             moves.iter().for_each(|&[from, to]| table[to] = from as u8);
             let table = self.b.table(&table);
-            let part = self.b.binary(Binary::Shuffle, self.widest, source, table)?;
-            *sum = Some(sum.map_or(Ok(part), |sum| self.b.binary(Binary::Or, self.widest, sum, part))?);
+            let part = self.b.binary(Binary::Shuffle, self.widest, *source, table)?;
+            sum = Some(sum.map_or(Ok(part), |sum| self.b.binary(Binary::Or, self.widest, sum, part))?);
         }
-        Ok(())
+        Ok(sum.expect("some byte is moved"))
     }
 
     pub(super) fn load(&mut self, node: Value, lane: Lane, is_unsigned: bool) -> Built {
@@ -111,16 +125,17 @@ impl Translator<'_> {
                 let Some(runs) = self.runs(lane, &group.copied().collect::<Vec<_>>()) else {
                     return self.b.node(Op::LoadLanes(touch.place(), size), lane, &[]);
                 };
-                let (mut value, skipped) = (None, if is_signed { spare } else { 0 });
+                let (mut parts, skipped) = (Vec::new(), if is_signed { spare } else { 0 });
                 let mut taken = FxHashSet::default();
                 for &place in &runs.places {
                     let run = self.b.node(Op::LoadPieces(place, runs.pieces), lane, &[])?;
                     // Where two runs overlap, the first gives the bytes.
                     let mut moves = self.bytes(touch, lane, (&runs, place), skipped);
                     moves.retain(|pair| taken.insert(pair[1]));
-                    self.merge(&mut value, run, &moves)?;
+                    parts.push((run, moves));
                 }
-                self.b.shift(Binary::Sar, lane, value.expect("some run has the element"), 8 * skipped as u8)
+                let value = self.merged(&parts)?;
+                self.b.shift(Binary::Sar, lane, value, 8 * skipped as u8)
             }
         }
     }

@@ -7,6 +7,7 @@ mod builder;
 mod carried;
 mod expand;
 mod load;
+mod packed;
 mod reduction;
 mod store;
 
@@ -349,6 +350,9 @@ impl Translator<'_> {
                 chosen = self.b.select(mask, lane, choice, chosen)?;
             }
             return Ok(chosen);
+        }
+        if let Some(packed) = (lane == Lane::I64).then(|| self.packed(value)).flatten() {
+            return packed;
         }
         match node.op {
             Op::Phi if shape.step(value).is_some() => {

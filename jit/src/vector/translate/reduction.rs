@@ -212,6 +212,15 @@ impl Translator<'_> {
         if range.times(Range::of(STRIP.into())).within(Range::signed(32)) {
             ty = Type::I32;
         }
+        let what =
+            (Role::Reduction { op: Binary::Add, identity: 0 }, (phi, Outcome::Combines { op: BinaryOp::Add, scale }));
+        if let (&Term::Value(value), Type::I32) = (&term, graph[phi].ty)
+            && let Some(terms) = self.in_low_half(value)
+        {
+            let (active, zero) = (self.b.active(Lane::I64), self.b.constant(Lane::I64, 0));
+            let terms = self.b.select(active, Lane::I64, terms?, zero)?;
+            return self.accumulate(what, Lane::I64, Op::Binary(Binary::Add), terms);
+        }
         let lane = self.lane_of(ty)?;
         let (terms, ones) = (self.active_term(&term, (Binary::Add, lane, 0))?, self.b.constant(lane, 1));
         let is_signed = range.within(Range::signed(16));
@@ -231,8 +240,6 @@ impl Translator<'_> {
             Lane::I8 | Lane::I16 => return Err(TOO_NARROW),
             _ => terms,
         };
-        let what =
-            (Role::Reduction { op: Binary::Add, identity: 0 }, (phi, Outcome::Combines { op: BinaryOp::Add, scale }));
         self.accumulate(what, Lane::integer(lane.log2().max(2)), Op::Binary(Binary::Add), sums)
     }
 }

@@ -127,12 +127,13 @@ impl Translator<'_> {
         let are_alike = all.iter().all(|it| it.mask.is_none() && it.lane.log2() == lane.log2());
         let Some(runs) = self.runs(lane, &touches).filter(|_| are_alike) else { return Ok(false) };
         for &place in &runs.places {
-            let mut run = None;
-            for (&at, written) in group.iter().zip(&all) {
+            let parts = group.iter().zip(&all).map(|(&at, written)| {
                 let bytes = self.bytes(writes[at].touches[0], lane, (&runs, place), 0);
-                self.merge(&mut run, written.value, &bytes.iter().map(|&[to, from]| [from, to]).collect::<Vec<_>>())?;
-            }
-            let args = smallvec![run.expect("a run holds some element")];
+                (written.value, bytes.iter().map(|&[to, from]| [from, to]).collect())
+            });
+            let mut parts: Vec<(Id, Vec<_>)> = parts.collect();
+            parts.sort_by_key(|part| part.1.first().map(|pair| pair[1]));
+            let args = smallvec![self.merged(&parts)?];
             writes[group[0]].stores.push((Op::StorePieces(place, runs.pieces), lane, args, false));
         }
         Ok(true)
