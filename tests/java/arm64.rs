@@ -13,7 +13,7 @@ fn tiers(only: &str) -> [Vec<&str>; 3] {
 #[test]
 fn programs_agree_with_hotspot() {
     let Some(vela) = Jvm::arm64(32) else { return };
-    for name in ["Language", "Speculation", "Jni", "Memory", "Foreign"] {
+    for name in ["Language", "Speculation", "Jni", "Memory", "Foreign", "Routines"] {
         let expected = Jvm::hotspot(&JDKS[0]).run(&build(name, "arm64-oracle", "cc"), &["-Xmx48m"], &[name]);
         let folder = build(name, "arm64-programs", CROSS_CC);
         for options in tiers(&format!("-XX:OptimizeOnly={name}")) {

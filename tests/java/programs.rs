@@ -52,6 +52,11 @@ fn memory() {
 }
 
 #[test]
+fn routines() {
+    agrees_with_hotspot("Routines", &[], &[&[&[], &["-XX:+UseZGC"], TIERS[2]]]);
+}
+
+#[test]
 fn management() {
     agrees_with_hotspot("Management", &["-Xmx64m"], &[&[&[], &["-XX:+UseG1GC"], &["-XX:+UseZGC"]]]);
 }

@@ -33,3 +33,11 @@ fn a_forked_java_is_vela_on_the_same_jdk() {
         assert!(run(&["-XX:-RedirectChildJVMs"], "fork").starts_with("OpenJDK"));
     }
 }
+
+#[test]
+fn the_flame_graph_shows_where_time_went() {
+    let folder = build("Routines", "flame", "cc");
+    assert_eq!(Jvm::vela(&JDKS[0]).run(&folder, &["-XX:FlameGraph=time.svg"], &["Routines"]).status, 0);
+    let svg = std::fs::read_to_string(folder.join("time.svg")).unwrap();
+    assert_has(&svg, &["<title>Routines::main (", "<title>Routines::cipher (", "::&lt;clinit>", "</svg>"]);
+}

@@ -95,6 +95,7 @@ pub fn start(t: &Mutator) -> Throws<()> {
     t.scope(cache::objects::capture)?;
     // What follows then gets the same identity hashes with the cache as without.
     t.restart_hashes();
+    crate::sampler::start();
     t.call_static(system, "initPhase3", "()V", &[]).map(drop)
 }
 
@@ -116,4 +117,10 @@ fn set_unsafe_constants(t: &Mutator) -> Throws<()> {
 pub fn shut_down(t: &Mutator) -> Throws<()> {
     t.wait_for_other_threads();
     t.call_static(t.boot_class("java/lang/Shutdown")?, "shutdown", "()V", &[]).map(drop)
+}
+
+/// Writes what the VM leaves behind, as the program ends in whichever way. The caller is not managed.
+pub fn finish() {
+    crate::sampler::finish();
+    cache::save();
 }

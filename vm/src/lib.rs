@@ -17,6 +17,8 @@ pub mod memory;
 pub mod object;
 pub mod optimizer;
 pub mod options;
+mod routines;
+mod sampler;
 pub mod symbol;
 pub mod thread;
 

@@ -88,6 +88,8 @@ pub struct Options {
     pub keeps_child_jvms: bool,
     /// The folder of `libjvm.so`, if another program has started the VM through it.
     pub embedded_from: Option<PathBuf>,
+    /// `-XX:FlameGraph`
+    pub flame_graph: Option<PathBuf>,
     /// `-Xshare:off`
     pub no_cache: bool,
     /// `-Xcheck:jni`

@@ -1,10 +1,11 @@
 //! Entries without a frame for the library's smallest and hottest methods. All tiers may call them.
 
-use vela_classfile::BasicType;
+use vela_classfile::{BasicType, Signature};
 use vela_gc::barrier::Load;
 use vela_gc::layout::class;
 
 use super::Generator;
+use super::native::{restore, save};
 use crate::masm::Binary::Add;
 use crate::masm::Precision::{Double, Single};
 use crate::masm::Width::{W32, W64};
@@ -119,6 +120,32 @@ impl Intrinsic {
 }
 
 impl Generator {
+    /// An entry that gives the C function `routine` a word for each argument. That leaves any result in the first word
+    /// and returns true, or else the call goes on at `ordinary`.
+    pub fn routine_entry(&self, signature: &Signature, routine: usize, ordinary: u32) -> Code {
+        let m = &mut *self.environment.target.assembler();
+        let (registers, declined, locations) =
+            (m.registers(), m.label(), self.environment.arguments(signature).locations);
+        let words = || locations.iter().copied().zip((0..).map(|index| Mem::at(registers.sp, 8 * index)));
+        m.enter((8 * locations.len() as u32 + 8).next_multiple_of(16));
+        words().for_each(|(argument, word)| save(m, word, argument));
+        let method = Mem::at(registers.sp, 8 * locations.len() as i32);
+        m.store64(method, registers.method);
+        m.mov64(registers.c_arguments[0], registers.sp);
+        m.call_c(Callee::Far(routine), Some(registers.result));
+        m.branch(Test::no_bits(W32, registers.result, 1), declined);
+        m.mov64(registers.result, Mem::at(registers.sp, 0));
+        m.fmov(Double, registers.float_result, Mem::at(registers.sp, 0).into());
+        m.leave();
+        m.ret();
+        m.bind(declined);
+        words().for_each(|(argument, word)| restore(m, argument, word));
+        m.mov64(registers.method, method);
+        m.leave();
+        m.jump_to(Callee::Code(ordinary));
+        m.finish()
+    }
+
     /// `ordinary` is the entry to go on at, and matters only if the intrinsic [falls back](Intrinsic::falls_back).
     pub fn intrinsic_entry(&self, intrinsic: Intrinsic, library: &Library, ordinary: u32) -> Code {
         let m = &mut *self.environment.target.assembler();

@@ -101,7 +101,7 @@ extern "C" fn destroy(vm: JavaVm) -> i32 {
     let Ok(thread) = Thread::attach() else { return ERROR };
     let ended =
         thread.enter(|t| t.become_java_thread(Some("DestroyJavaVM"), None, false).and_then(|()| boot::shut_down(t)));
-    vela_vm::cache::save();
+    boot::finish();
     if ended.is_ok() { OK } else { ERROR }
 }
 

@@ -47,7 +47,7 @@ extern "C" fn JVM_GetNanoTimeAdjustment(_: Env, _class: Unused, base: i64) -> i6
 
 #[unsafe(no_mangle)]
 extern "C" fn JVM_Halt(status: i32) -> ! {
-    vela_vm::cache::save();
+    vela_vm::boot::finish();
     // SAFETY: C's exit handlers run, as they do under `java`; other threads go on meanwhile, as they may in C.
     unsafe { libc::exit(status) }
 }

@@ -75,7 +75,7 @@ pub(crate) fn open() {
 }
 
 /// Writes what this run has learned, if that is worth it. The caller is not managed.
-pub fn save() {
+pub(crate) fn save() {
     static SAVED: AtomicBool = AtomicBool::new(false);
     let Some(cache) = CACHE.get().filter(|_| is_on() && !SAVED.swap(true, Relaxed)) else { return };
     let write = |t: &Mutator| {

@@ -30,7 +30,11 @@ impl Method {
 
     /// Whether optimized code may call its function without the wrapper.
     pub(crate) fn may_call_in_line(&self) -> bool {
-        self.is_bound() && !self.is_synchronized() && !self.is_intercepted() && tiering::intrinsic_of(self).is_none()
+        self.is_bound()
+            && !self.is_synchronized()
+            && !self.is_intercepted()
+            && tiering::intrinsic_of(self).is_none()
+            && crate::routines::find(self).is_none()
     }
 }
 

@@ -20,7 +20,7 @@ use crate::link::invoke::{Linker, polymorphic};
 use crate::link::site;
 use crate::options::{Mode, Tier};
 use crate::thread::continuation;
-use crate::{Class, Handle, Method, Mutator, Throws, library, optimizer, vm};
+use crate::{Class, Handle, Method, Mutator, Throws, library, optimizer, routines, vm};
 
 /// How many entries and loop iterations a method gets in a tier before it moves on.
 struct Budget {
@@ -126,14 +126,14 @@ fn first_entry(t: &Mutator, method: &'static Method, frame: &Frame) -> Throws<us
         let ordinary = if intrinsic.falls_back() { native::entry(t, method)? } else { 0 };
         return Ok(code::install_stub(&generator.intrinsic_entry(intrinsic, &known, ordinary)) as usize);
     }
-    if method.is_native() {
-        return Ok(native::entry(t, method)? as usize);
-    }
     // Deoptimization may have run the method before any call did.
-    if method.body().baseline.get().is_none() {
+    if !method.is_native() && method.body().baseline.get().is_none() {
         grant(method, &INTERPRETED, Tier::Baseline);
     }
-    Ok(unoptimized_entry(method))
+    let ordinary = if method.is_native() { native::entry(t, method)? as usize } else { unoptimized_entry(method) };
+    let with_routine =
+        |routine| code::install_stub(&generator.routine_entry(&method.signature(), routine, ordinary as u32));
+    Ok(routines::find(method).map_or(ordinary, |routine| with_routine(routine) as usize))
 }
 
 fn raise_abstract(t: &Mutator, method: &Method, frame: &Frame) -> crate::Thrown {

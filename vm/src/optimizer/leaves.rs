@@ -40,6 +40,10 @@ unsafe extern "C" fn copy_references(from: usize, at: usize, to: usize, to_at: u
 
 unsafe extern "C" fn mismatch(a: usize, a_at: usize, b: usize, b_at: usize, bytes: usize) -> i64 {
     let (a, b, mut at) = (a + a_at, b + b_at, 0);
+    // SAFETY: the class library has checked both ranges.
+    while at + 64 <= bytes && unsafe { ((a + at) as *const [u8; 32]).read() == ((b + at) as *const [u8; 32]).read() } {
+        at += 32;
+    }
     while at + 8 <= bytes {
         // SAFETY: the class library has checked both ranges.
         let difference =

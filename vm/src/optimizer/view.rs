@@ -196,7 +196,7 @@ impl View {
             is_ready: body.code.is_some() && holder.is_linked(),
             is_shared_adapter: is_lambda_form,
             inlining: match () {
-                _ if method.shows_its_locals() => Inlining::Never,
+                _ if method.shows_its_locals() || crate::routines::find(method).is_some() => Inlining::Never,
                 _ if annotations.has(Annotations::DONT_INLINE | Annotations::CHANGES_CURRENT_THREAD) => Inlining::Never,
                 _ if is_empty && directives().any(|directive| directive == Directive::Blackhole) => Inlining::Blackhole,
                 _ if directive == Some(Directive::DontInline) => Inlining::Never,

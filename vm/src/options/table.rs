@@ -253,6 +253,7 @@ const COMPILERS: &[Spec] = options! { c, v;
         c.options.optimizer.pass_limit = Some(number(v)?);
     "-XX:DeoptimizeRandomly=" Joined("SEED"), "make optimized code deoptimize at random places" =>
         c.options.optimizer.random_deoptimization = Some(number(v)?);
+    "-XX:FlameGraph=" Joined("FILE"), "sample the threads, and draw their processor time in that SVG file at exit" => c.options.flame_graph = Some(v.into());
     "PerfMap" Switch, "name compiled code for perf, in /tmp/perf-PID.map" => c.options.optimizer.perf_map = v == "+";
     "-XX:UseAVX=" Joined("2|3"), "on x86-64, the highest AVX level" => c.options.use_avx = Some(number(v)?);
     "-XX:UseSVE=" Joined("0|1|2"), "on AArch64, the highest SVE level; 0 is NEON" => c.options.use_sve = Some(number(v)?);
@@ -262,7 +263,7 @@ const COMPILERS: &[Spec] = options! { c, v;
 
 /// HotSpot's tuning hints, which mean nothing here and change no program's results. A name stands for `-XX:+Name`,
 /// `-XX:-Name` and `-XX:Name=value`; one that starts with `-` is the start of an option.
-pub(super) const HINTS: &str = "-server -client -Xshare:auto -Xshare:on -Xnoclassgc -Xdiag -Xlog:disable --illegal-access= \
+pub(super) const HINTS: &str = "-server -client -Xshare: -Xnoclassgc -Xdiag -Xlog:disable --illegal-access= \
     AlwaysPreTouch AutoBoxCacheMax AutoCreateSharedArchive ClassUnloading CompactStrings \
     CompileThreshold CompressedClassSpaceSize CreateCoredumpOnCrash \
     DoEscapeAnalysis EnableDynamicAgentLoading ErrorFile ExplicitGCInvokesConcurrent FreqInlineSize GCTimeRatio \

@@ -15,7 +15,7 @@ pub static BYTES_OF_ENDED: AtomicU64 = AtomicU64::new(0);
 #[derive(Default)]
 pub struct Counters {
     /// The clock of the thread's processor time, or 0 before it runs.
-    pub clock: AtomicI32,
+    clock: AtomicI32,
     pub blocks: AtomicU64,
     pub waits: AtomicU64,
 }
@@ -32,6 +32,17 @@ impl Counters {
     pub(super) fn bind(&self) {
         // SAFETY: the thread is alive, and the pointer is valid.
         unsafe { libc::pthread_getcpuclockid(libc::pthread_self(), self.clock.as_ptr()) };
+    }
+
+    pub fn cpu_nanos(&self, with_system_time: bool) -> i64 {
+        // The low two bits of a thread's clock choose what it counts, and 1 is user time.
+        let clock = self.clock.load(Relaxed);
+        let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+        if clock != 0 {
+            // SAFETY: the pointer is valid.
+            unsafe { libc::clock_gettime(if with_system_time { clock } else { clock & !3 | 1 }, &mut time) };
+        }
+        time.tv_sec * 1_000_000_000 + time.tv_nsec
     }
 
     pub(super) fn note(&self, status: Status) {

@@ -46,17 +46,6 @@ fn allocated_bytes(thread: &Thread) -> i64 {
     thread.state.tlab.allocated_bytes() as i64
 }
 
-fn cpu_nanos(thread: &Thread, with_system_time: bool) -> i64 {
-    // The low two bits of a thread's clock choose what it counts, and 1 is user time.
-    let clock = thread.counters.clock.load(Relaxed);
-    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    if clock != 0 {
-        // SAFETY: the pointer is valid.
-        unsafe { libc::clock_gettime(if with_system_time { clock } else { clock & !3 | 1 }, &mut time) };
-    }
-    time.tv_sec * 1_000_000_000 + time.tv_nsec
-}
-
 fn array_of<'t>(t: &'t Mutator, element: &'static Class, objects: &[Option<Handle>]) -> Throws<Handle<'t>> {
     let array = t.new_array(element.array_class(t)?, objects.len() as i32)?;
     objects.iter().enumerate().for_each(|(index, &object)| array.set_element(t, index, object));
@@ -149,10 +138,10 @@ natives! {
     }
 
     pub fn cpu_time(t, id: i64, with_system_time: bool) -> i64 {
-        measure(t, &[id], |thread| cpu_nanos(thread, with_system_time))[0]
+        measure(t, &[id], |thread| thread.counters.cpu_nanos(with_system_time))[0]
     }
 
     pub fn cpu_time_of_each(t, ids: Handle, into: Handle, with_system_time: bool) {
-        into.write(t, 0, &measure(t, &ids.to_vec(t), |thread| cpu_nanos(thread, with_system_time)))
+        into.write(t, 0, &measure(t, &ids.to_vec(t), |thread| thread.counters.cpu_nanos(with_system_time)))
     }
 }
