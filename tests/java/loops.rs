@@ -1,8 +1,9 @@
 //! Seeded random loops, which must give the interpreter's results when they are vectorized, pipelined and distributed.
 
+use std::path::Path;
 use std::{env, fs};
 
-use crate::harness::{JDKS, Jvm, assert_agrees, build, javac, scratch, source};
+use crate::harness::{JDKS, Jvm, assert_agrees, build, javac, oldest_java, scratch, source, version};
 
 const LOOPS_PER_LAUNCH: u32 = 2000;
 const HOT: &[&str] = &["-Xbatch", "-XX:CompileThresholdScaling=0.02", "-XX:+PrintLoops", "-XX:OptimizeOnly=LoopCases"];
@@ -47,6 +48,56 @@ fn compare(label: &str, count: u32, modes: &[Mode]) {
             );
         }
     }
+}
+
+#[test]
+fn each_kind_is_vectorized() {
+    if version(&JDKS[0]) < oldest_java("LoopKinds") {
+        return;
+    }
+    let (vela, folder) = (Jvm::vela(&JDKS[0]), build("LoopKinds", "loop-kinds", "cc"));
+    let expected = Jvm::hotspot(&JDKS[0]).run(&folder, &[], &["LoopKinds"]);
+    let options = ["-Xbatch", "-XX:CompileThresholdScaling=0.1", "-XX:+PrintLoops", "-XX:OptimizeOnly=LoopKinds"];
+    let actual = vela.run(&folder, &options, &["LoopKinds"]);
+    assert_eq!((actual.status, expected.status), (0, 0), "{}", actual.stderr);
+    for line in expected.stdout.lines() {
+        let start = format!("loop in LoopKinds::{},", line.split(' ').next().unwrap());
+        let report = actual.stdout.lines().rfind(|report| report.starts_with(&start));
+        assert!(report.is_some_and(|report| report.contains(": vectorized")), "{line}: {report:?}");
+        assert!(actual.stdout.lines().any(|own| own == line), "not {line}");
+    }
+}
+
+#[test]
+fn the_longest_vectors_and_predicates_are_spilled() {
+    let Some(vela) = Jvm::arm64(256) else { return };
+    let folder = build("LoopKinds", "arm64-spills", "cc");
+    let options =
+        ["-Xbatch", "-XX:CompileThresholdScaling=0.1", "-XX:+PrintAssembly", "-XX:OptimizeOnly=LoopKinds::spills"];
+    let (actual, expected) = (
+        vela.run(&folder, &options, &["LoopKinds", "spills"]),
+        Jvm::hotspot(&JDKS[0]).run(&folder, &[], &["LoopKinds", "spills"]),
+    );
+    assert!(actual.stdout.ends_with(&expected.stdout) && expected.stdout.starts_with("spills"), "{}", actual.stderr);
+    assert!(actual.stdout.contains("st1b {z") && actual.stdout.contains("str p"), "{}", actual.stdout);
+}
+
+/// 23 dependent multiply-adds, whose first six results stay live to the end, as scalar code for a Neoverse N2.
+#[test]
+fn a_long_chain_is_pipelined_without_spills() {
+    let (folder, benches) = (scratch("chain"), Path::new(env!("CARGO_MANIFEST_DIR")).join("benches"));
+    javac(
+        &folder,
+        ["kernel-sources/Harness", "kernel-sources/Pipelines", "loops/Warm"]
+            .map(|name| benches.join(format!("{name}.java"))),
+    );
+    let options =
+        [&HOT[..3], &["-XX:OptimizeOnly=chainFused", "-XX:CPUModel=neoverse-n2", "-XX:MaxVectorSize=0"]].concat();
+    let report = Jvm::vela(&JDKS[0]).run(&folder, &options, &["Warm", "Pipelines.chainFused(1000)"]).stdout;
+    let last = report.rsplit_once(": pipelined, ").unwrap_or_else(|| panic!("{report}")).1;
+    let cycles: f32 = last.split(' ').next().unwrap().parse().unwrap();
+    assert!(cycles <= 16.0 && last.contains("achieved"), "{report}");
+    assert_eq!(last.matches(" spills").count(), last.matches(" 0 spills").count(), "{report}");
 }
 
 #[test]

@@ -1,13 +1,14 @@
-//! Pairs of steps that take one instruction: a null check made by the fault of the access after it, and a load made by
-//! the comparison that alone uses it.
+//! Steps that take one instruction together: a null check made by the fault of the access after it, a load made by the
+//! comparison that alone uses it, and on x86 an update of memory.
 
 use vela_classfile::BasicType;
 
 use super::Emitter;
 use crate::compiled::NULL_PAGE_BYTES;
-use crate::ir::{Cond, Op, Order, Type};
+use crate::ir::{BinaryOp, Cond, Op, Order, Type};
 use crate::masm::Mem;
 use crate::regalloc::{Instruction, Place, Step};
+use crate::target::Cpu;
 
 /// How many steps may lie between a null check and its access.
 const REACH: usize = 3;
@@ -42,6 +43,29 @@ impl Emitter<'_> {
             }
         }
         None
+    }
+
+    /// Emits the first three steps as one, if they load an integer, change it and store it back.
+    pub(super) fn update_in_place(&mut self, steps: &[Step]) -> bool {
+        use BinaryOp::*;
+        let [Step::Node(load), Step::Node(change), Step::Node(store), ..] = steps else { return false };
+        let [loaded, changed, stored] = [load, change, store].map(|step| &self.graph[step.value]);
+        let (Op::Load(access), Op::Binary(op @ (Add | Sub | And | Or | Xor))) = (loaded.op, changed.op) else {
+            return false;
+        };
+        let fuses = self.m.target().cpu == Cpu::X64
+            && matches!(access.ty, BasicType::Int | BasicType::Long)
+            && access.is_plain()
+            && stored.op == Op::Store(access)
+            && stored.args.split_last() == Some((&change.value, &loaded.args[..]))
+            && changed.args[0] == load.value
+            && (self.uses[load.value], self.uses[change.value]) == (1, 1)
+            && matches!(change.args[1], Place::Integer(_) | Place::Constant(_));
+        if fuses {
+            let (address, operand) = (super::memory::address(access, &load.args), self.operand(change.args[1]));
+            self.m.update(super::scalar::integer_binary(op), super::width(loaded.ty), address, operand);
+        }
+        fuses
     }
 
     /// The address of the load, if the next step can compare what is there.

@@ -198,13 +198,15 @@ impl<'a> Emitter<'a> {
         // The index of an access that stands for a null check, and where its fault leads.
         let mut faulting = None;
         let mut fault_range = None;
-        for (index, step) in steps.iter().enumerate() {
+        let mut rest = steps.iter().enumerate();
+        while let Some((index, step)) = rest.next() {
             if let Some((_, target)) = faulting.take_if(|(access, _)| *access == index) {
                 fault_range = Some((self.m.here(), target));
             }
             match step {
                 &Step::Move { to, from, ty } => self.copy(to, from, ty),
                 Step::Node(step) if self.graph[step.value].op.is_terminator() => self.terminator(step, next),
+                Step::Node(_) if self.update_in_place(&steps[index..]) => _ = rest.nth(1),
                 Step::Node(step) => {
                     if let Some(address) = self.fused_load(step, steps.get(index + 1)) {
                         self.fused = Some((step.value, address));

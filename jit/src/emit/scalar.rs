@@ -7,7 +7,7 @@ use crate::masm::{self, Binary, FBinary, FCond, FUnary, Label, Size, Test, Unary
 use crate::regalloc::{Instruction, Place};
 use crate::snippets::{self, Wanted};
 
-fn integer_binary(op: BinaryOp) -> Binary {
+pub(super) fn integer_binary(op: BinaryOp) -> Binary {
     match op {
         BinaryOp::Add => Binary::Add,
         BinaryOp::Sub => Binary::Sub,

@@ -54,7 +54,7 @@ fn zen3(work: Work) -> Timing {
     match work {
         Integer => on(I0123, 1),
         Shift => on(I01, 1),
-        ShiftedAdd => on(I0123, 1),
+        ShiftedAdd => on(I0123, 2),
         Multiply => on(I0, 3),
         VectorInteger => on(V0123, 1),
         VectorShift | Shuffle => on(V1 | V2, 1),
@@ -81,6 +81,7 @@ pub static ZEN5: Machine = Machine { name: "znver5", width: 8, window: 114, pipe
 
 fn zen5(work: Work) -> Timing {
     match work {
+        ShiftedAdd => on(I0123, 1),
         Multiply => on(I012, 3),
         VectorInteger | VectorShift | Shuffle | Select | FloatAdd => Timing { latency: 2, ..zen3(work) },
         _ => zen3(work),

@@ -353,9 +353,10 @@ impl Kernel {
     pub fn allows_partial_steps(&self) -> bool {
         let needs_all = |op| match op {
             Op::LoadPieces(_, pieces) | Op::StorePieces(_, pieces) => pieces.stride != 0,
-            _ => matches!(op, Op::Power(_) | Op::Slide),
+            _ => matches!(op, Op::Power(_)),
         };
-        self.lanes > 1 && !self.has_recurrence() && !self.has(needs_all)
+        let keeps_last_lane = self.variables.iter().any(|variable| matches!(variable.role, Role::Previous { .. }));
+        self.lanes > 1 && !keeps_last_lane && !self.has_recurrence() && !self.has(needs_all)
     }
 
     pub fn has_recurrence(&self) -> bool {

@@ -69,6 +69,12 @@ pub struct Passes {
     pub distribution: Policy,
 }
 
+impl Passes {
+    fn furthest(self) -> Policy {
+        self.pipelining.max(self.distribution)
+    }
+}
+
 /// What became of a loop, for users.
 #[derive(Clone, Debug)]
 pub struct Report {
@@ -135,7 +141,7 @@ impl<'a> Planner<'a> {
     fn new(unit: &'a Unit<'a>, shape: &'a Shape<'a>) -> Planner<'a> {
         let (bounds, scalar) =
             (Bounds { most_lanes: shape.most_lanes, trips: shape.of.trips }, shape.scalar_cycles(unit.machine));
-        let is_forced = unit.loop_passes.pipelining.max(unit.loop_passes.distribution) >= Policy::Always;
+        let is_forced = unit.loop_passes.furthest() >= Policy::Always;
         Planner { unit, shape, ranges: Ranges::default(), bounds, scalar, is_forced }
     }
 
@@ -189,10 +195,12 @@ impl<'a> Planner<'a> {
         }
     }
 
-    /// A plan of one lane, if pipelining or distributing that pays.
+    /// A plan of one lane, if overlapping its trips pays.
     fn scalar(&mut self) -> Option<(Plan, Interface)> {
         let (shape, target) = (self.shape, self.unit.target);
-        (shape.exits.is_empty() && (self.is_forced || shape.float_operations() >= FEWEST_TO_PIPELINE)).then_some(())?;
+        let is_wanted = self.is_forced
+            || self.unit.loop_passes.furthest() > Policy::Off && shape.float_operations() >= FEWEST_TO_PIPELINE;
+        (is_wanted && shape.exits.is_empty()).then_some(())?;
         let isa = Isa { set: target.vectors, bytes: target.vector_bytes, machine: self.unit.machine }.scalar();
         let (carried, lanes) = (Carried::of(shape, true).ok()?, (Lane::I32, Lane::I64));
         let (kernel, interface) = translate(shape, &carried, &mut self.ranges, (isa, true), lanes).ok()?;
@@ -201,6 +209,6 @@ impl<'a> Planner<'a> {
         let plan =
             Plan::interleaved(&kernel, isa, self.bounds)?.improved(&kernel, self.bounds, self.unit.loop_passes)?;
         let gains = self.is_forced || self.cycles(&plan) * LEAST_GAIN < plain.min(LEAST_GAIN * self.scalar);
-        (gains && plan.is_pipelined_or_distributed()).then_some((plan, interface))
+        gains.then_some((plan, interface))
     }
 }

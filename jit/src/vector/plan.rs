@@ -65,7 +65,9 @@ pub struct Plan {
 impl Part {
     fn new(kernel: &Kernel, isa: Isa, fixed: Fixed, main: Schedule) -> Part {
         let ((cycles, least), vectors) = (model::cycles(kernel, isa, &main.steps), main.vectors() as f32);
-        let (kernel, cycles) = (kernel.clone(), (cycles + BRANCH) / vectors);
+        // Values that come back from the stack just after they went there take longer than the tables say.
+        let spilling = 1.0 + main.spills() as f32 / main.steps.len() as f32;
+        let (kernel, cycles) = (kernel.clone(), (cycles * spilling + BRANCH) / vectors);
         Part { kernel, fixed, schedules: vec![main], cycles, least: least / vectors }
     }
 
@@ -109,7 +111,7 @@ impl Part {
     }
 
     fn is_waiting(&self) -> bool {
-        self.cycles > LARGE_GAIN * (self.least + BRANCH / self.schedules[0].vectors() as f32)
+        self.cycles > LARGE_GAIN * self.least + BRANCH || self.schedules[0].spills() > 0
     }
 
     /// This part, or a pipeline of it.
@@ -118,7 +120,7 @@ impl Part {
         let is_wanted = is_forced || policy == Policy::Auto && self.is_waiting();
         let pipelined =
             (is_wanted && !self.kernel.has_exit()).then(|| Part::pipelined(&self.kernel, isa, bounds)).flatten();
-        pipelined.filter(|it| is_forced || it.cycles * SMALL_GAIN < self.cycles).unwrap_or(self)
+        pipelined.filter(|it| is_forced || it.cycles * SMALL_GAIN + BRANCH / 2.0 < self.cycles).unwrap_or(self)
     }
 
     /// Adds the steps for what the main one leaves.
@@ -196,7 +198,7 @@ impl Plan {
         (plan.stack_bytes() <= MOST_STACK_BYTES).then_some(plan)
     }
 
-    /// A whole vector's store, or else load, that would otherwise keep crossing cache lines.
+    /// An access of whole vectors that would otherwise keep crossing cache lines.
     fn worth_aligning(&self) -> Option<Place> {
         let [part] = &self.parts[..] else { return None };
         let (kernel, last) = (&part.kernel, part.schedules.last()?.extent);
@@ -205,8 +207,15 @@ impl Plan {
         let is_whole =
             |place: &Place| kernel.streams[place.stream].bytes_per_trip * kernel.lanes as i32 == self.isa.bytes as i32;
         let accesses = kernel.nodes.iter().filter(|node| matches!(node.op, Op::Load(..) | Op::Store(..)));
-        let widest = accesses.filter(|node| node.op.place().is_some_and(|place| is_whole(&place)));
-        widest.max_by_key(|node| node.op.is_store())?.op.place().filter(|_| can_step && self.isa.bytes >= 32)
+        let whole: Vec<_> =
+            accesses.filter_map(|node| Some((node.op.place().filter(is_whole)?, node.op.is_store()))).collect();
+        // Arrays with the same index tend to be aligned together. A store counts for a little more than a load.
+        let index = |place: Place| (kernel.streams[place.stream].start.and_then(|start| start.index), place.offset);
+        let weight =
+            |place| whole.iter().filter(|it| index(it.0) == index(place)).map(|it| 2 + u32::from(it.1)).sum::<u32>();
+        let is_bound_by_memory = 4 * whole.len() >= kernel.size().saturating_sub(kernel.variables.len());
+        let best = whole.iter().max_by_key(|it| (weight(it.0), it.1))?;
+        (can_step && is_bound_by_memory && self.isa.bytes >= 32).then_some(best.0)
     }
 
     pub(super) fn lanes(&self) -> u32 {
@@ -223,7 +232,7 @@ impl Plan {
         self.parts[0].window().max(self.strip)
     }
 
-    pub(super) fn is_pipelined_or_distributed(&self) -> bool {
+    fn is_pipelined_or_distributed(&self) -> bool {
         self.parts.len() > 1 || self.parts[0].schedules[0].ramps.is_some()
     }
 
@@ -252,7 +261,7 @@ impl fmt::Display for Plan {
             write!(f, "{} x {} lanes", main.vectors(), self.lanes())?;
             return if main.spills() > 0 { write!(f, ", {} spills", main.spills()) } else { Ok(()) };
         }
-        write!(f, "{} lanes", self.lanes())?;
+        write!(f, "{} {}", self.lanes(), if self.lanes() == 1 { "lane" } else { "lanes" })?;
         if self.parts.len() > 1 {
             write!(f, ", distributed over strips of {} trips", self.strip)?;
         }

@@ -30,12 +30,13 @@ use crate::options::Directive;
 use crate::{Class, Field, Handle, Loader, Method, Mutator, Root, Thread, library, vm};
 
 /// The boot packages whose final fields nothing changes behind the compiler's back.
-const TRUSTED_PACKAGES: [&[u8]; 6] = [
+const TRUSTED_PACKAGES: [&[u8]; 7] = [
     b"java/lang",
     b"java/lang/invoke",
     b"sun/invoke",
     b"jdk/internal/reflect",
     b"jdk/internal/foreign",
+    b"jdk/internal/foreign/layout",
     b"java/util/concurrent/atomic",
 ];
 

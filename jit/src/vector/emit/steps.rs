@@ -11,6 +11,9 @@ use crate::vector::isa::{Instruction, Source};
 use crate::vector::kernel::{Lane, Op, Place, Sparse};
 use crate::vector::schedule::Step;
 
+/// The loop over a mask's lanes is unrolled, since a branch that is taken costs as much as the rest of it.
+const STORES_PER_ROUND: u32 = 4;
+
 impl Emitter<'_> {
     /// A constant with a value for each lane that a register has room for.
     pub(super) fn table(&mut self, lane: Lane, value: impl Fn(u32) -> i64) -> Source {
@@ -140,15 +143,18 @@ impl Emitter<'_> {
         let skip = self.m.label();
         self.m.branch(Test::zero(W64, bits), skip);
         let again = self.m.here();
-        self.m.unary(Unary::TrailingZeros, W64, index, bits);
-        if per_lane > 1 {
-            self.m.op64(Shr, index, index, per_lane.ilog2());
+        for round in 1..=STORES_PER_ROUND {
+            self.m.unary(Unary::TrailingZeros, W64, index, bits);
+            if per_lane > 1 {
+                self.m.op64(Shr, index, index, per_lane.ilog2());
+            }
+            let from = indexed(self.m, frame.lanes(), index, lane_bytes);
+            self.m.load(size, Order::Plain, value, from);
+            let to = indexed(self.m, it.address.plus(-earlier * lanes * step), index, step);
+            self.m.store(size, Order::Plain, to, value.into());
+            let (if_any, label) = if round == STORES_PER_ROUND { (true, again) } else { (false, skip) };
+            encoder.clear_lowest(self.m, [bits, index], if_any, label);
         }
-        let from = indexed(self.m, frame.lanes(), index, lane_bytes);
-        self.m.load(size, Order::Plain, value, from);
-        let to = indexed(self.m, it.address.plus(-earlier * lanes * step), index, step);
-        self.m.store(size, Order::Plain, to, value.into());
-        encoder.repeat_without_lowest(self.m, bits, index, again);
         self.m.bind(skip);
     }
 }

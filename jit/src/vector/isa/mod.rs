@@ -86,11 +86,11 @@ pub trait Encoder {
         0
     }
 
-    /// Clears the lowest bit that is set, and jumps if there is another.
-    fn repeat_without_lowest(&self, m: &mut dyn Masm, bits: Reg, spare: Reg, again: Label) {
+    /// Clears the lowest bit that is set, and jumps if there is another or, unless `if_any`, if there is none.
+    fn clear_lowest(&self, m: &mut dyn Masm, [bits, spare]: [Reg; 2], if_any: bool, label: Label) {
         m.op64(masm::Binary::Sub, spare, bits, 1);
         m.op64(masm::Binary::And, bits, bits, spare);
-        m.branch64(masm::Cond::Ne, bits, 0, again);
+        m.branch64(if if_any { masm::Cond::Ne } else { masm::Cond::Eq }, bits, 0, label);
     }
 
     fn leave(&self, _m: &mut dyn Masm) {}

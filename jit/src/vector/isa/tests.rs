@@ -121,7 +121,7 @@ fn listing(target: Target) -> Option<String> {
             encoder.insert(m, lane, 4, 1, lanes, Reg(9).into());
             encoder.mask_bits(m, lane, Reg(9), high);
             let again = m.here();
-            encoder.repeat_without_lowest(m, Reg(9), Reg(10), again);
+            encoder.clear_lowest(m, [Reg(9), Reg(10)], true, again);
             case(m, format!("{lane:?} lanes"));
         }
     }

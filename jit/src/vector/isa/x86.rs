@@ -475,9 +475,9 @@ impl Encoder for X86 {
         if lane == Lane::I16 { 2 } else { 1 }
     }
 
-    fn repeat_without_lowest(&self, m: &mut dyn Masm, bits: Reg, _: Reg, again: Label) {
+    fn clear_lowest(&self, m: &mut dyn Masm, [bits, _]: [Reg; 2], if_any: bool, label: Label) {
         m.buffer().vex(Vex::new(0, 2, 0xf3).wide(true), false, 1, bits.0, bits.into(), None);
-        m.buffer().x64_jump(Some(cc::NOT_EQUAL), again);
+        m.buffer().x64_jump(Some(cc::NOT_EQUAL ^ u8::from(!if_any)), label);
     }
 
     fn load_predicate(&self, m: &mut dyn Masm, to: u8, from: Mem) {

@@ -137,9 +137,11 @@ fn choices(shape: &Shape, value: Value) -> Option<(Vec<(When, Value)>, Value)> {
     match node.op {
         Op::Select(_) => Some((vec![(When::Test(value), node.args[2])], node.args[3])),
         Op::Phi if node.block != shape.of.header => {
-            let mut all: Vec<_> =
-                shape.decisions(value).into_iter().map(|([from, to], arg)| (When::Edge(from, to), arg)).collect();
-            all.pop().map(|last| (all, last.1))
+            // The operand that the most edges bring needs no test.
+            let all = shape.decisions(value);
+            let last = all.iter().max_by_key(|edge| all.iter().filter(|other| other.1 == edge.1).count())?.1;
+            let others = all.into_iter().filter(|edge| edge.1 != last);
+            Some((others.map(|([from, to], arg)| (When::Edge(from, to), arg)).collect(), last))
         }
         _ => None,
     }
