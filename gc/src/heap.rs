@@ -12,16 +12,14 @@ use crate::access::Access;
 use crate::barrier::{BarrierSet, Barriers, Hook};
 use crate::config::{Collector, Config, available_memory};
 use crate::host::{Host, ReferenceLayout, World};
-use crate::layout::{CACHE_LINE, placement};
+use crate::layout::placement;
 use crate::object::Object;
 use crate::plan::{self, Plan};
 use crate::space::{LARGE_BYTES, REGION_BYTES, RegionKind, Space, place_filler};
 use crate::statistics::{Statistics, Usage};
-use crate::tlab::Tlab;
+use crate::tlab::{Tlab, zero};
 
 const MIN_HEAP_BYTES: usize = 2 << 20;
-/// A buffer is zeroed as it is handed out, so it should still be in the nearest caches when it is filled.
-const TLAB_BYTES: Range<usize> = 2048..32 * 1024;
 
 /// Why a collection runs.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
@@ -270,9 +268,11 @@ impl Heap {
     /// Allocates outside the buffer, and replaces the buffer unless much of it is left.
     #[inline(never)]
     fn refill(&self, tlab: &Tlab, bytes: usize, overdraw: bool) -> Option<usize> {
+        if let Some(start) = tlab.extend(bytes) {
+            return Some(start);
+        }
         // Under stress no buffer is handed out, so that every allocation is a chance to collect.
-        let buffer = (tlab.taken.get() / 8).clamp(TLAB_BYTES.start, TLAB_BYTES.end) & !(CACHE_LINE - 1);
-        let replace = self.config.stress_interval == 0 && tlab.end.get() - tlab.top.get() <= buffer / 8;
+        let buffer = if self.config.stress_interval == 0 { tlab.next_bytes() } else { 0 };
         let take = |eden: &mut Eden, count: usize, kind| {
             let is_allowed = overdraw || count <= eden.budget || self.plan.as_ref()?.allows(&self.space, count);
             let taken = is_allowed.then(|| self.space.take(count, kind))??;
@@ -287,7 +287,7 @@ impl Heap {
             drop(eden);
             let start = self.space.large_object(first);
             zero(start..stale.end.min(start + bytes));
-            tlab.taken.set(tlab.taken.get() + bytes);
+            tlab.count(bytes);
             return Some(start);
         }
         if placement(eden.free.start, bytes) + bytes > eden.free.end {
@@ -297,24 +297,17 @@ impl Heap {
         }
         let start = placement(eden.free.start, bytes);
         place_filler(eden.free.start..start);
-        let end = (start + bytes + if replace { buffer } else { 0 }).min(eden.free.end);
+        let end = (start + bytes + buffer).min(eden.free.end);
         eden.free.start = end;
         let stale = eden.stale;
         drop(eden);
         if stale {
-            zero(start..end);
+            zero(start..start + bytes);
         }
-        if replace {
-            tlab.retire();
-            tlab.top.set(start + bytes);
-            tlab.end.set(end);
+        tlab.count(bytes);
+        if buffer != 0 {
+            tlab.open(start + bytes..end, stale);
         }
-        tlab.taken.set(tlab.taken.get() + (end - start));
         Some(start)
     }
-}
-
-fn zero(range: Range<usize>) {
-    // SAFETY: the range was just taken from the heap, and nobody else has it.
-    unsafe { (range.start as *mut u8).write_bytes(0, range.len()) };
 }

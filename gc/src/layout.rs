@@ -18,6 +18,9 @@ pub const OBJECT_ALIGNMENT: usize = 8;
 /// two. It is a matter of speed alone: generated code does well to leave them to the runtime, but need not.
 pub const ALIGNED_ARRAY_BYTES: usize = 1024;
 pub const CACHE_LINE: usize = 64;
+/// An allocation buffer is zeroed in pieces of this size, which are still in the nearest caches when they are filled.
+/// Generated code prefetches this far beyond each new object, so that zeroing the next piece does not wait for memory.
+pub const ZEROED_AHEAD: usize = 16 * 1024;
 
 /// Bits of the class word. A class's metadata is placed so that its address has them. The lowest three are the
 /// collectors'.

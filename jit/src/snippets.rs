@@ -170,6 +170,7 @@ pub fn interface_table(m: &mut dyn Masm, to: Reg, class: Reg, interface: Wanted)
 fn claim(m: &mut dyn Masm, to: Reg, end: Reg, class: Operand, full: Label) {
     m.branch64(Cond::Above, end, thread_field!(m, tlab.end), full);
     m.store64(thread_field!(m, tlab.top), end);
+    m.prefetch_for_write(Mem::at(end, layout::ZEROED_AHEAD as i32));
     m.store32(Mem::at(to, layout::CLASS_OFFSET), class);
 }
 

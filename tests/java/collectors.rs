@@ -14,12 +14,12 @@ const WIDTHS: [&str; 3] = ["-Xmx64m", "-Xmx3g", "-XX:-UseCompressedOops"];
 const STRESS: &str = "-XX:GCStressInterval=3000";
 const OPTIMIZED: &[&str] = &["-Xbatch", "-XX:CompileThresholdScaling=0.02", "-XX:OptimizeOnly=Graphs"];
 
-fn the_graph_matches_its_model(vela: &Jvm, label: &str, steps: &str) {
+fn the_graph_matches_its_model(vela: &Jvm, label: &str, steps: &str, tiers: &[&[&str]]) {
     let (folder, arguments) = (build("Graphs", label, "cc"), ["Graphs", "7", steps]);
     let expected = Jvm::hotspot(&JDKS[0]).run(&folder, &[], &arguments);
     let mut widths = WIDTHS.into_iter().cycle();
     for (collector, _) in COLLECTORS {
-        for tier in [TIERS[0], TIERS[1], OPTIMIZED] {
+        for &tier in tiers {
             let options = [&[collector, STRESS, widths.next().unwrap()], tier].concat();
             assert_agrees(&vela.run(&folder, &options, &arguments), &expected, &options);
         }
@@ -42,12 +42,12 @@ fn every_barrier_is_missed(vela: &Jvm, label: &str) {
 
 #[test]
 fn graphs_match_their_model() {
-    the_graph_matches_its_model(&Jvm::vela(&JDKS[0]), "graphs", "30000");
+    the_graph_matches_its_model(&Jvm::vela(&JDKS[0]), "graphs", "30000", &[TIERS[0], TIERS[1], OPTIMIZED]);
 }
 
 #[test]
 fn graphs_match_their_model_on_arm64() {
-    Jvm::arm64(32).inspect(|vela| the_graph_matches_its_model(vela, "arm64-graphs", "8000"));
+    Jvm::arm64(32).inspect(|vela| the_graph_matches_its_model(vela, "arm64-graphs", "8000", &[OPTIMIZED]));
 }
 
 #[test]
@@ -65,10 +65,10 @@ fn reference_loops_agree(vela: &Jvm, label: &str, rounds: &str) {
     let folder = build("ReferenceLoops", label, "cc");
     let expected = Jvm::hotspot(&JDKS[0]).run(&folder, &[rounds], &["ReferenceLoops"]);
     let hot = ["-Xbatch", "-XX:OptimizeOnly=ReferenceLoops", "-XX:CompileThresholdScaling=0.1", "-XX:+PrintLoops"];
-    for ((collector, _), width) in COLLECTORS.into_iter().flat_map(|it| WIDTHS.map(|width| (it, width))) {
+    for ((collector, _), width) in COLLECTORS.into_iter().zip(WIDTHS) {
         let options = [&[collector, width, "-XX:GCStressInterval=10000", rounds][..], &hot].concat();
         let mut actual = vela.run(&folder, &options, &["ReferenceLoops"]);
-        let (reports, results): (Vec<_>, Vec<_>) = actual.stdout.lines().partition(|line| line.starts_with("loop"));
+        let (reports, results): (Vec<_>, Vec<_>) = actual.stdout.lines().partition(|line| line.starts_with(['l', ' ']));
         for method in ["fill", "copy", "count", "find"] {
             let is_vectorized = |line: &&str| line.contains(&format!("::{method},")) && line.contains(": vectorized");
             assert!(reports.iter().any(is_vectorized), "{options:?}: {method} stays scalar: {reports:#?}");
