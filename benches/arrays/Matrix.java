@@ -90,7 +90,8 @@ public class Matrix {
         command.addAll(List.of("-jvm", launcher, "-jvmArgs", String.join(" ", configuration.options())));
         command.addAll(List.of("-foe", "true", "-rf", "csv", "-rff", scores.toString()));
         if (configuration.layoutCheck == UNCHECKED) command.addAll(List.of("-e", "Flat"));
-        command.add(1, "-Duser.language=en");
+        // The other kinds of blackhole put what they consume in a weak reference, which a value cannot be.
+        command.addAll(1, List.of("-Duser.language=en", "-Djmh.blackhole.mode=COMPILER"));
         if (new ProcessBuilder(command).redirectErrorStream(true).redirectOutput(log.toFile()).start().waitFor() != 0) {
             fail("JMH failed: see " + log);
         }
