@@ -1,5 +1,5 @@
 //! Methods of the class library that run as Rust, in every tier: checksums, digests, ciphers, large products and
-//! transcendental functions. Processors have instructions for these, or wider words, that Java cannot name.
+//! exponentials. Processors have instructions for these, or wider words, that Java cannot name.
 //!
 //! A routine reaches no safepoint. It gives `None`, before it has had any effect, to leave the call to the method's own
 //! code, as it does wherever that would throw.
@@ -138,9 +138,6 @@ pub(crate) fn find(method: &Method) -> Option<usize> {
     }
     let routine = routines! {
         b"java/lang/Math" {
-            b"sin" b"(D)D" => |a| Some(a.double(0).sin().to_bits()),
-            b"cos" b"(D)D" => |a| Some(a.double(0).cos().to_bits()),
-            b"tan" b"(D)D" => |a| Some(a.double(0).tan().to_bits()),
             b"exp" b"(D)D" => |a| Some(a.double(0).exp().to_bits()),
             b"log" b"(D)D" => |a| Some(a.double(0).ln().to_bits()),
             b"pow" b"(DD)D" => |a| Some(power(a.double(0), a.double(1)).to_bits()),
