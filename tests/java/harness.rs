@@ -42,8 +42,10 @@ pub struct Jvm {
 }
 
 impl Jvm {
+    /// The build that goes with the tests, unless a campaign names a faster one.
     pub fn vela(home: &Path) -> Jvm {
-        Jvm { words: vec![env!("CARGO_BIN_EXE_vela").into()], home: home.into() }
+        let vela = env::var_os("VELA_TEST_VM").unwrap_or(env!("CARGO_BIN_EXE_vela").into());
+        Jvm { words: vec![vela.into()], home: home.into() }
     }
 
     pub fn hotspot(home: &Path) -> Jvm {
@@ -68,6 +70,13 @@ impl Jvm {
         Some(Jvm { words: [qemu, "-L".into(), root, "-cpu".into(), cpu.into(), vela].map(PathBuf::from).into(), home })
     }
 
+    /// Vela on an emulated processor with AVX-512, and on JDK 17. It is slow.
+    pub fn avx512() -> Jvm {
+        let mut vela = Jvm::vela(&JDKS[0]);
+        vela.words.insert(0, Path::new(env!("CARGO_MANIFEST_DIR")).join("scripts/avx512"));
+        vela
+    }
+
     /// Vela and HotSpot on JDK 28, whose libraries need the glibc that lies beside it. `None`, said loudly, without it.
     pub fn early_access() -> Option<(Jvm, Jvm)> {
         let Some(home) = env::var_os("VELA_TEST_JDK28").map(PathBuf::from) else {
@@ -82,7 +91,9 @@ impl Jvm {
 
     pub fn command(&self) -> Command {
         let mut command = Command::new("timeout");
-        command.args(["--kill-after=5", "300"]).args(&self.words).env("JAVA_HOME", &self.home);
+        // A campaign's launches are long.
+        let seconds = if env::var_os("VELA_RANDOM_COUNT").is_some() { "3600" } else { "300" };
+        command.args(["--kill-after=5", seconds]).args(&self.words).env("JAVA_HOME", &self.home);
         command.env("XDG_CACHE_HOME", Path::new(env!("CARGO_TARGET_TMPDIR")).join("cache"));
         for variable in ["CLASSPATH", "JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS", "_JAVA_OPTIONS"] {
             command.env_remove(variable);

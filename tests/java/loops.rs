@@ -128,3 +128,14 @@ fn agree_with_the_interpreter_on_arm64() {
         compare("arm64-loops", 30, &modes);
     }
 }
+
+#[test]
+#[ignore = "emulation takes minutes: use scripts/random-loops --avx512"]
+fn agree_with_the_interpreter_on_avx512() {
+    let modes = [
+        (vec!["-XX:CPUModel=znver5"], "with AVX-512"),
+        (vec!["-XX:CPUModel=sapphirerapids"], "with AVX-512"),
+        ([&FORCED[..], &["-XX:CPUModel=znver4"]].concat(), "achieved"),
+    ];
+    compare("avx512-loops", 300, &modes.map(|(options, wanted)| (Jvm::avx512(), options, wanted)));
+}

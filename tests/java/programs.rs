@@ -42,6 +42,18 @@ fn speculation() {
 }
 
 #[test]
+fn pitfalls() {
+    let eager: &[&[&str]] = &[&["-Xbatch", "-XX:CompileThresholdScaling=0.02", "-XX:+UseZGC"]];
+    agrees_with_hotspot("Pitfalls", &[], &[TIERS, eager]);
+}
+
+#[test]
+fn hazards() {
+    let collectors: &[&[&str]] = &[&["-Xbatch"], &["-Xbatch", "-XX:+UseG1GC"], &["-Xbatch", "-XX:+UseZGC"]];
+    agrees_with_hotspot("Hazards", &["-Xmx64m"], &[&TIERS[..2], collectors]);
+}
+
+#[test]
 fn jni() {
     agrees_with_hotspot("Jni", &[], &[TIERS, HEAPS, CONCURRENT, &[&["-Xcheck:jni"]]]);
 }

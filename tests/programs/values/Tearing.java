@@ -17,7 +17,8 @@ public final class Tearing {
 
     // In every value that is written, b is the complement of a.
     static void writePairs(Pair[] all, int n) { for (int i = 0; i < all.length; i++) all[i] = new Pair(n + i, ~(n + i)); }
-    static void stepPairs(Pair[] all) { for (int i = 0; i < all.length; i++) all[i] = new Pair(all[i].a() + 77_777, all[i].b() - 77_777); }
+    static void stepPairs(Pair[] all) { for (int i = 0; i < all.length; i++) all[i] = stepped(all[i]); }
+    static Pair stepped(Pair pair) { return new Pair(pair.a() + 77_777, pair.b() - 77_777); }
     static void writeWide(Wide[] all, long n) { for (int i = 0; i < all.length; i++) all[i] = new Wide(n, ~n); }
     static void writeLoose(Loose[] all, long n) { for (int i = 0; i < all.length; i++) all[i] = new Loose(n, ~n); }
 
