@@ -1,3 +1,4 @@
+import java.lang.invoke.MethodHandles;
 import java.lang.module.ModuleDescriptor;
 import java.util.*;
 import java.util.stream.*;
@@ -14,7 +15,11 @@ public class Cached {
         return new Derived();
     }
 
-    public static void main(String[] args) {
+    interface Invoker { Object call(Object argument) throws Throwable; }
+
+    public static void main(String[] args) throws Throwable {
+        Invoker polymorphic = MethodHandles.identity(Object.class)::invokeExact;
+        System.out.println(polymorphic.call("handle"));
         System.out.println(Stream.of(make()).map(Base::greet).map(text -> text + " lambda one").collect(Collectors.toList()));
         System.out.printf("%,.1f %s %s%n", 1234.5, Locale.getDefault(), TimeZone.getDefault().getID());
         System.out.println(System.getProperty("who") + " " + System.getenv("WHO") + " " + List.of(args));

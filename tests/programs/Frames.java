@@ -25,7 +25,7 @@ public class Frames {
             var walker = (StackWalker) call(null, "getStackWalker");
             Object frame = walker.walk(frames -> frames.findFirst().get());
             Object[] locals = (Object[]) call(frame, "getLocals"), monitors = (Object[]) call(frame, "getMonitors");
-            return (locals[0] == text) + " " + monitors.length + " " + (monitors[0] == lock);
+            return (locals[0] == text) + " " + (locals[4] != null) + " " + monitors.length + " " + (monitors[0] == lock);
         }
     }
 

@@ -61,6 +61,12 @@ public class Routines {
             line.add(text.indexOf("aaA", cut) + " " + text.indexOf(text.substring(cut)) + " " + text.indexOf("!a"));
             System.out.println(line);
         }
+        int inexact = 0;
+        for (int i = 1; i < 30_000; i++) {
+            double x = 1.0 / i;
+            if (Math.pow(x, 2) != x * x || Math.pow(x, 0.5) != Math.sqrt(x)) inexact++;
+        }
+        System.out.println(inexact);
         double[] special = {0, -0.0, 1, -1, 2, -3, 0.5, Double.POSITIVE_INFINITY, Double.NEGATIVE_INFINITY, Double.NaN};
         for (double x : special) {
             System.out.printf("%.12g %.12g %.12g %.12g %.12g", Math.sin(x), Math.cos(x), Math.tan(x), Math.exp(x), Math.log(x));

@@ -110,6 +110,9 @@ impl Builder<'_> {
             "multiplyHigh" => Op::Binary(MulHigh),
             "unsignedMultiplyHigh" => Op::Binary(UnsignedMulHigh),
             "fma" => Op::Fma,
+            "pow" if self.e.graph.as_constant(args[1]) == Some(2f64.to_bits() as i64) => {
+                return Some(self.e.binary(Mul, args[0], args[0]));
+            }
             _ => return None,
         };
         Some(self.e.compute(op, ty, args))

@@ -32,9 +32,10 @@ pub type Table = FxHashMap<Key, [Vec<u8>; 2]>;
 static SPUN: Mutex<Vec<(Key, [Vec<u8>; 2])>> = Mutex::new(Vec::new());
 
 impl Site<'_> {
-    fn key(&self, t: &Mutator) -> Throws<Key> {
+    /// A reference to a signature-polymorphic method has no one target, and so no key.
+    fn key(&self, t: &Mutator) -> Throws<Option<Key>> {
         let field = |object: Handle, name| t.non_null(object.reference(t, object.class(t).offset_of(name)));
-        let target = member_name::target(t, self.target)?;
+        let Some(target) = member_name::resolved_method(t, self.target)? else { return Ok(None) };
         let flags: u32 = self.target.get(t, self.target.class(t).offset_of("flags"));
         let named = Class::of_mirror(t, field(self.target, "clazz")?);
         let mut text =
@@ -48,13 +49,13 @@ impl Site<'_> {
             text.push(b' ');
         }
         let interface = Class::of_mirror(t, field(self.types[0], "rtype")?);
-        Ok(Key { classes: [self.caller, interface, named].map(|class| class.id().0), text })
+        Ok(Some(Key { classes: [self.caller, interface, named].map(|class| class.id().0), text }))
     }
 
     /// Defines the class that was spun for such a site before, if one was.
     pub fn link(&self, t: &Mutator) -> Throws<Option<&'static Class>> {
         let Some(contents) = contents().filter(|_| classes::is_revived(self.caller)) else { return Ok(None) };
-        let Some([name, bytes]) = contents.lambdas.get(&self.key(t)?) else { return Ok(None) };
+        let Some([name, bytes]) = self.key(t)?.and_then(|key| contents.lambdas.get(&key)) else { return Ok(None) };
         let how = Definition {
             name: Some(name),
             protection_domain: self.caller.mirror().reference(t, crate::library().class.protection_domain),
@@ -68,8 +69,10 @@ impl Site<'_> {
     }
 
     pub fn note(&self, t: &Mutator, spun: &'static Class) -> Throws<()> {
-        if self.caller.arena.is_permanent() {
-            let (key, suffix) = (self.key(t)?, spun.name.iter().rposition(|&byte| byte == b'+'));
+        if self.caller.arena.is_permanent()
+            && let Some(key) = self.key(t)?
+        {
+            let suffix = spun.name.iter().rposition(|&byte| byte == b'+');
             super::miss(2);
             SPUN.lock().push((key, [spun.name[..suffix.expect("a hidden class")].into(), spun.pool().file().into()]));
         }

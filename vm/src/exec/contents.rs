@@ -8,7 +8,7 @@ use vela_jit::abi::{ExitKind, frame};
 use super::frame::{Activation, Frame, FrameKind};
 use crate::{Handle, Mutator, Thread};
 
-/// A local variable or a slot of the operand stack. One that is dead, or whose object was never made, is null.
+/// A local variable or a slot of the operand stack. One that is dead is zero, and one whose object was never made is null.
 #[derive(Clone, Copy)]
 pub enum Content<'t> {
     Bits(i64),
@@ -37,7 +37,7 @@ impl<'t> Contents<'t> {
     ) -> Contents<'t> {
         // SAFETY: the words are current references or null.
         let reference = |word| unsafe { Object::from_address(word) }.map(|object| t.handle(object));
-        let mut locals = vec![Content::Reference(None); slots.len()];
+        let mut locals = vec![Content::Bits(0); slots.len()];
         for (index, (kind, word)) in slots.iter().enumerate().filter_map(|(index, slot)| Some((index, (*slot)?))) {
             match kind {
                 Kind::Reference => locals[index] = Content::Reference(reference(word)),

@@ -28,13 +28,16 @@ const INVOKE_STATIC: i32 = 6;
 const INVOKE_SPECIAL: i32 = 7;
 const INVOKE_INTERFACE: i32 = 9;
 
+pub(crate) fn resolved_method(t: &Mutator, member: Handle) -> Throws<Option<&'static Method>> {
+    let layout = &library::invoke(t)?.member_name;
+    let (id, flags) = (member.get(t, layout.target), member.get::<i32>(t, layout.flags));
+    Ok((id != 0 && flags & IS_FIELD == 0).then(|| Method::from_id(MethodId(id))))
+}
+
 /// The method of a resolved member.
 pub fn target(t: &Mutator, member: Handle) -> Throws<&'static Method> {
-    let layout = &library::invoke(t)?.member_name;
-    match member.get(t, layout.target) {
-        id @ 1.. if member.get::<i32>(t, layout.flags) & IS_FIELD == 0 => Ok(Method::from_id(MethodId(id))),
-        _ => throw!(t, InternalError, "not a resolved method"),
-    }
+    let Some(method) = resolved_method(t, member)? else { throw!(t, InternalError, "not a resolved method") };
+    Ok(method)
 }
 
 /// The field of a resolved member.

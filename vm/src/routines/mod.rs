@@ -98,9 +98,15 @@ fn adler32(start: u64, bytes: &[u8]) -> Option<u64> {
     Some(hasher.finish().into())
 }
 
-/// Java differs from C in that 1 to an infinite or undefined power is undefined.
+/// Java differs from C in that 1 to an infinite or undefined power is undefined, and that squares and roots are exactly
+/// rounded.
 fn power(base: f64, exponent: f64) -> f64 {
-    if base.abs() == 1.0 && !exponent.is_finite() { f64::NAN } else { base.powf(exponent) }
+    match exponent {
+        2.0 => base * base,
+        0.5 if base > 0.0 => base.sqrt(),
+        _ if base.abs() == 1.0 && !exponent.is_finite() => f64::NAN,
+        _ => base.powf(exponent),
+    }
 }
 
 /// `StringLatin1.indexOf`, for which a searcher is worth building only over a long text.

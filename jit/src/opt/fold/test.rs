@@ -130,7 +130,13 @@ fn same_class(e: &mut Editor, cond: Cond, a: Value, b: Value) -> Option<Decision
 
 /// Compares ints rather than the longs made of them.
 fn narrowed(e: &mut Editor, cond: Cond, a: Value, b: Value) -> Option<Decision> {
+    let (cond, a) = match (cond, with_constant(e, a, BinaryOp::Add)) {
+        (Cond::Lt, Some((greater, -1))) => (Cond::Le, greater),
+        (Cond::Ge, Some((greater, -1))) => (Cond::Gt, greater),
+        _ => (cond, a),
+    };
     let mut narrow = |value: Value| match (e.graph[value].op, e.graph[value].ty) {
+        (Op::Unary(UnaryOp::ZeroExtend), Type::I64) => Some(e.graph[value].args[0]).filter(|&x| e.range(x).low >= 0),
         (Op::Unary(UnaryOp::Convert), Type::I64) => {
             Some(e.graph[value].args[0]).filter(|&x| e.graph[x].ty == Type::I32)
         }
