@@ -33,6 +33,19 @@ public class Routines {
         return hash;
     }
 
+    /** Decodes the text as it is, and then with one wrong character, which must leave the rest of the target alone. */
+    static String base64(Base64.Encoder encoder, Base64.Decoder decoder, byte[] data, int cut) {
+        byte[] text = encoder.encode(data), target = new byte[data.length + 3];
+        String result = Arrays.hashCode(text) + " " + Arrays.equals(decoder.decode(text), data);
+        if (cut < text.length) text[cut] = '!';
+        try {
+            result += " " + decoder.decode(text, target);
+        } catch (IllegalArgumentException e) {
+            result += " " + e.getMessage();
+        }
+        return result + " " + Arrays.hashCode(target);
+    }
+
     public static void main(String[] args) throws Exception {
         for (int size : new int[] {0, 1, 15, 16, 17, 63, 64, 129, 256, 257, 700, 6001}) {
             byte[] data = bytes(size);
@@ -57,6 +70,12 @@ public class Routines {
                 line.add("" + a.modPow(BigInteger.valueOf(65537), modulus).hashCode());
             }
             line.add(a.multiply(b).hashCode() + " " + a.multiply(a).hashCode());
+            line.add(base64(Base64.getEncoder(), Base64.getDecoder(), data, cut));
+            line.add(base64(Base64.getUrlEncoder().withoutPadding(), Base64.getUrlDecoder(), data, cut));
+            line.add(base64(Base64.getMimeEncoder(), Base64.getMimeDecoder(), data, cut));
+            byte[] changed = data.clone();
+            if (cut < size) changed[cut]++;
+            line.add(Arrays.mismatch(data, changed) + " " + Arrays.mismatch(data, data.clone()));
             String text = Base64.getEncoder().encodeToString(data).replaceAll("[b-z]", "a");
             line.add(text.indexOf("aaA", cut) + " " + text.indexOf(text.substring(cut)) + " " + text.indexOf("!a"));
             System.out.println(line);

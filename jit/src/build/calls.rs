@@ -180,7 +180,12 @@ impl<'a> Builder<'a> {
             }
         }
         if info.inlining == Inlining::Blackhole && info.is_ready {
-            args.iter().for_each(|&arg| _ = self.e.append(Op::Consume, Type::Void, &[arg]));
+            for &arg in args {
+                // A value that has no object needs none to be used.
+                let is_packed = matches!(self.e.graph[arg].op, Op::Pack(_));
+                let parts = if is_packed { self.e.graph[arg].args.to_vec() } else { vec![arg] };
+                parts.into_iter().for_each(|part| _ = self.e.append(Op::Consume, Type::Void, &[part]));
+            }
             return Some(Value::NONE);
         }
         if self.may_inline {

@@ -6,11 +6,13 @@ use vela_gc::layout::class;
 
 use super::Generator;
 use super::native::{restore, save};
+use crate::abi::frame;
 use crate::masm::Binary::Add;
 use crate::masm::Precision::{Double, Single};
 use crate::masm::Width::{W32, W64};
 use crate::masm::{Callee, Code, Cond, FUnary, Fence, Label, Masm, Mem, Order, Precision, Test};
 use crate::snippets::{self, Wanted, thread_field};
+use crate::target::Location;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
 pub enum Intrinsic {
@@ -128,7 +130,14 @@ impl Generator {
             (m.registers(), m.label(), self.environment.arguments(signature).locations);
         let words = || locations.iter().copied().zip((0..).map(|index| Mem::at(registers.sp, 8 * index)));
         m.enter((8 * locations.len() as u32 + 8).next_multiple_of(16));
-        words().for_each(|(argument, word)| save(m, word, argument));
+        for (argument, word) in words() {
+            match argument {
+                Location::Stack(index) => {
+                    m.store64(word, Mem::at(registers.fp, frame::STACK_ARGUMENTS + 8 * index as i32))
+                }
+                _ => save(m, word, argument),
+            }
+        }
         let method = Mem::at(registers.sp, 8 * locations.len() as i32);
         m.store64(method, registers.method);
         m.mov64(registers.c_arguments[0], registers.sp);
@@ -139,7 +148,8 @@ impl Generator {
         m.leave();
         m.ret();
         m.bind(declined);
-        words().for_each(|(argument, word)| restore(m, argument, word));
+        let in_registers = words().filter(|(argument, _)| !matches!(argument, Location::Stack(_)));
+        in_registers.for_each(|(argument, word)| restore(m, argument, word));
         m.mov64(registers.method, method);
         m.leave();
         m.jump_to(Callee::Code(ordinary));

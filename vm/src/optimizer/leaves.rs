@@ -39,10 +39,20 @@ unsafe extern "C" fn copy_references(from: usize, at: usize, to: usize, to_at: u
 }
 
 unsafe extern "C" fn mismatch(a: usize, a_at: usize, b: usize, b_at: usize, bytes: usize) -> i64 {
+    const FIRST_PIECE: usize = 512;
+    const SMALLEST_PIECE: usize = 48;
     let (a, b, mut at) = (a + a_at, b + b_at, 0);
+    // C compares with the widest vectors, but does not say where the difference is. So its pieces grow, and then halve.
     // SAFETY: the class library has checked both ranges.
-    while at + 64 <= bytes && unsafe { ((a + at) as *const [u8; 32]).read() == ((b + at) as *const [u8; 32]).read() } {
-        at += 32;
+    let are_equal = |at, size| unsafe { libc::memcmp((a + at) as _, (b + at) as _, size) == 0 };
+    let mut size = bytes.min(FIRST_PIECE);
+    while size >= SMALLEST_PIECE && are_equal(at, size) {
+        at += size;
+        size = (2 * size).min(bytes - at);
+    }
+    while size >= 2 * SMALLEST_PIECE {
+        let half = size / 2;
+        (at, size) = if are_equal(at, half) { (at + half, size - half) } else { (at, half) };
     }
     while at + 8 <= bytes {
         // SAFETY: the class library has checked both ranges.

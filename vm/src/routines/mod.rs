@@ -1,9 +1,10 @@
-//! Methods of the class library that run as Rust, in every tier: checksums, digests, ciphers, large products and
-//! exponentials. Processors have instructions for these, or wider words, that Java cannot name.
+//! Methods of the class library that run as Rust, in every tier: checksums, digests, ciphers, Base64, large products
+//! and exponentials. Processors have instructions for these, or wider words, that Java cannot name.
 //!
 //! A routine reaches no safepoint. It gives `None`, before it has had any effect, to leave the call to the method's own
 //! code, as it does wherever that would throw.
 
+mod base64;
 mod big_integer;
 mod ciphers;
 
@@ -150,6 +151,12 @@ pub(crate) fn find(method: &Method) -> Option<usize> {
         }
         b"java/lang/StringLatin1" {
             b"indexOf" b"([BI[BII)I" => index_of,
+        }
+        b"java/util/Base64$Encoder" {
+            b"encodeBlock" b"([BII[BIZ)V" => base64::encode,
+        }
+        b"java/util/Base64$Decoder" {
+            b"decodeBlock" b"([BII[BIZZ)I" => base64::decode,
         }
         b"java/util/zip/CRC32" {
             b"updateBytes0" b"(I[BII)I" => |a| crc32(a.word(0), a.range(1, a.size(3)?)?),
