@@ -7,6 +7,9 @@ use smallvec::SmallVec;
 use crate::bytecode::{Instruction, decode, instructions};
 use crate::{BasicType, Code, Constant, ConstantPool, Kind, Signature};
 
+/// A question about an instruction takes a pass over its block, so blocks are cut soon after so many bytes.
+const LONG_BLOCK: u32 = 512;
+
 /// What a slot holds: `None` if nothing usable, or the second half of a `long` or `double`.
 pub type Slot = Option<Kind>;
 
@@ -123,16 +126,19 @@ impl<'a> Flow<'a> {
     }
 
     fn find_blocks(&mut self) {
+        use Instruction::{ArrayStore, Pop, PutField, PutStatic, Store};
         let bytes = self.code.bytes;
         let mut starts = vec![false; bytes.len() + 1];
         starts[0] = true;
         for handler in self.code.handlers() {
             [handler.start, handler.end, handler.target].iter().for_each(|&bci| starts[bci as usize] = true);
         }
-        let mut ended = false;
+        let (mut ended, mut start) = (false, 0);
         for (bci, instruction) in instructions(bytes, 0) {
             starts[bci as usize] |= ended;
-            ended = !instruction.falls_through();
+            start = if starts[bci as usize] { bci } else { start };
+            let ends_statement = matches!(instruction, Store(..) | ArrayStore(_) | PutField(_) | PutStatic(_) | Pop(_));
+            ended = !instruction.falls_through() || ends_statement && bci - start > LONG_BLOCK;
             instruction.for_each_target(|target| (starts[target as usize], ended) = (true, true));
         }
         for (bci, _) in instructions(bytes, 0) {

@@ -1,6 +1,6 @@
 //! The programs in `tests/programs`, on each JDK, in each tier and on each kind of heap.
 
-use crate::harness::{JDKS, Jvm, TIERS, assert_agrees, build, oldest_java, version};
+use crate::harness::{JDKS, Jvm, TIERS, assert_agrees, build, javac, oldest_java, scratch, version};
 
 const HEAPS: &[&[&str]] = &[
     &["-XX:-UseCompressedOops", "-XX:+VerifyGC", "-Xmn1m"],
@@ -51,6 +51,30 @@ fn pitfalls() {
 fn hazards() {
     let collectors: &[&[&str]] = &[&["-Xbatch"], &["-Xbatch", "-XX:+UseG1GC"], &["-Xbatch", "-XX:+UseZGC"]];
     agrees_with_hotspot("Hazards", &["-Xmx64m"], &[&TIERS[..2], collectors]);
+}
+
+/// Each method is about 60 KB of one statement.
+#[test]
+fn the_largest_methods_compile() {
+    let statements = [
+        ("x = x * 31 + (x >>> 7);", 5900),
+        ("if ((x & 4) == 0) x += 3; else y ^= x;", 4000),
+        ("for (int i = 0; i < a.length; i++) a[i] += x;", 2700),
+        ("x += new int[] {x, y}[1];", 3800),
+    ];
+    let (folder, mut text) = (scratch("largest"), String::from("public class Largest {\n"));
+    for (number, (statement, count)) in statements.into_iter().enumerate() {
+        text +=
+            &format!("static int m{number}(int x, int y, int[] a) {{ {} return x + y; }}\n", statement.repeat(count));
+    }
+    text += "public static void main(String[] arguments) { int[] a = new int[9]; int r = 1;
+        for (int i = 0; i < 40; i++) r += m0(i, r, a) + m1(i, r, a) + m2(i, r, a) + m3(i, r, a) + a[1];
+        System.out.println(r); } }";
+    std::fs::write(folder.join("Largest.java"), text).unwrap();
+    javac(&folder, [folder.join("Largest.java")]);
+    let expected = Jvm::hotspot(&JDKS[0]).run(&folder, &[], &["Largest"]);
+    let options = [TIERS[2], &["-XX:OptimizeOnly=Largest::m"]].concat();
+    assert_agrees(&Jvm::vela(&JDKS[0]).run(&folder, &options, &["Largest"]), &expected, options);
 }
 
 #[test]

@@ -7,7 +7,7 @@ use vela_gc::layout::LENGTH_OFFSET;
 
 use super::{Emitter, precision};
 use crate::abi::RuntimeCall;
-use crate::ir::{Access, Atomic, Fence, Hooks, Op, Order, Ranged, Type};
+use crate::ir::{Access, Atomic, Hooks, Op, Order, Ranged, Type};
 use crate::masm::{self, Binary, Cond, Masm, Mem, Operand, Reg, Width};
 use crate::regalloc::{Instruction, Place};
 use crate::snippets;
@@ -48,12 +48,7 @@ impl<'a> Emitter<'a> {
                 self.range_barrier(of, args[0].reg(), [args[1].reg(), args[2].reg()], [temps[0], temps[1]])
             }
             Op::Atomic(kind, access) => self.atomic(kind, access, step),
-            Op::Fence(fence) => self.m.fence(match fence {
-                Fence::Acquire => masm::Fence::Acquire,
-                Fence::Release => masm::Fence::Release,
-                Fence::StoreStore => masm::Fence::StoreStore,
-                Fence::Full => masm::Fence::Full,
-            }),
+            Op::Fence(fence) => self.m.fence(fence),
             Op::New { class, bytes } => {
                 let quick =
                     |m: &mut dyn Masm, full| snippets::allocate(m, to(), class.0.into(), bytes.into(), temps[0], full);

@@ -112,15 +112,6 @@ pub enum Order {
     Volatile,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
-pub enum Fence {
-    Acquire,
-    Release,
-    /// Orders a constructor's stores before the store that publishes the object.
-    StoreStore,
-    Full,
-}
-
 /// Read-modify-write operations. All are volatile.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
 pub enum Atomic {

@@ -15,7 +15,9 @@ mod verify;
 
 pub use entity::{Block, Entity, State, Table, Value};
 pub use graph::{Args, BlockData, Graph, Node, RefType};
-pub use memory::{Access, Alias, AliasSet, Atomic, Fence, Hooks, Order, Ranged};
+pub use memory::{Access, Alias, AliasSet, Atomic, Hooks, Order, Ranged};
+
+pub use crate::masm::Fence;
 pub use op::{BinaryOp, Cond, Op, Type, UnaryOp};
 pub use state::{FrameState, Resume, VirtualField, VirtualObject};
 pub use verify::verify;

@@ -357,6 +357,7 @@ pub enum Fence {
     Acquire,
     /// Earlier loads and stores before later stores.
     Release,
+    /// Orders a constructor's stores before the store that publishes the object.
     StoreStore,
     Full,
 }
