@@ -12,6 +12,10 @@ pub const NULL_PAGE_BYTES: u32 = 4096;
 
 /// The offset of a removed value's field that is none: an int that is 0 if there is null in place of the value.
 pub const PRESENCE: i32 = 0;
+/// The same for the first field of a removed box: the array that is to supply it, if that reaches its number.
+pub const BOX_CACHE: i32 = 1;
+/// The number in the first box of such an array.
+pub const LOWEST_CACHED: i64 = -128;
 
 /// Why a method was not compiled.
 #[derive(Clone, PartialEq, Eq, Debug)]

@@ -125,6 +125,7 @@ pub const PASSES: &[Pass] = &[
     Pass::optional("latches", opt::latches::run).needs(Stage::Loops),
     Pass::optional("short-loops", opt::short_loops::run).needs(Stage::Loops),
     Pass::optional("escape", opt::escape::run),
+    Pass::required("box-caches", opt::box_caches::run),
     Pass::optional("invariants", opt::invariants::run).needs(Stage::Loops).makes(Stage::Hoisted),
     Pass::optional("unswitch", opt::unswitch::run).needs(Stage::Hoisted),
     Pass::optional("range-checks", opt::range_checks::run).needs(Stage::Hoisted),

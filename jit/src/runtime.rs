@@ -298,6 +298,10 @@ pub trait Runtime {
     fn field_at(&self, method: MethodId, index: u16, is_static: bool, is_store: bool) -> Option<FieldInfo>;
     /// The flat field of instances of `class` that `Unsafe` knows by `offset`.
     fn flat_field(&self, class: ClassId, offset: i64) -> Option<FieldInfo>;
+    /// The same for a field that is not flat.
+    fn plain_field(&self, _class: ClassId, _offset: i64) -> Option<FieldInfo> {
+        None
+    }
     fn call_at(&self, method: MethodId, bci: u32, kind: InvokeKind, index: u16) -> Option<CallInfo>;
     fn class_at(&self, method: MethodId, index: u16, purpose: ClassUse) -> Option<ClassId>;
     fn constant_at(&self, method: MethodId, index: u16) -> Option<Constant>;

@@ -1,3 +1,5 @@
+import java.lang.invoke.MethodHandles;
+import java.lang.invoke.VarHandle;
 import java.util.function.IntUnaryOperator;
 
 /** Runs the generated programs {@code P<first>} to {@code P<last>}, and prints a hash of what each did. */
@@ -46,6 +48,8 @@ final class State {
     Square[] squares;
     IntUnaryOperator operator;
     String text;
+    Cell cell;
+    Object box;
 
     State(long seed) {
         random = seed;
@@ -143,6 +147,17 @@ final class State {
         return o == null ? mix(0) : mix(o.b + o.s + o.c + o.j).mix(o.i).mix(o.f).mix(o.d).mix(o.next == null ? 0 : o.next.i);
     }
 
+    void keep(Cell kept) {
+        mix(kept.chain()).mix(kept.b).mix(kept == cell ? 1 : 0);
+        cell = kept;
+    }
+
+    /** Makes a real call, and changes the cell that was last kept. */
+    int disturb() {
+        Thread.holdsLock(this);
+        return cell == null ? 0 : cell.inner == null ? cell.i++ : cell.inner.i--;
+    }
+
     void caught(RuntimeException e) {
         mix(e.getClass().getName().hashCode());
     }
@@ -155,12 +170,28 @@ interface Measured {
 }
 
 final class Cell {
+    static final VarHandle I;
+
+    static {
+        try {
+            I = MethodHandles.lookup().findVarHandle(Cell.class, "i", int.class);
+        } catch (ReflectiveOperationException e) {
+            throw new AssertionError(e);
+        }
+    }
+
     int i;
     byte b;
     Cell inner;
 
     Cell(int value) {
         i = value;
+    }
+
+    int chain() {
+        int sum = 0, left = 20;
+        for (Cell each = this; each != null && left-- > 0; each = each.inner) sum = sum * 31 + each.i;
+        return sum;
     }
 
     synchronized void add(int value) {

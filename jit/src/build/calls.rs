@@ -30,6 +30,8 @@ const DEEPEST: usize = 15;
 const DEEPEST_FORCED: usize = 80;
 /// How many copies of a method may be inlined into itself.
 const RECURSIONS: usize = 1;
+/// The same where each is called on an object made here, as the stages of a stream are.
+const RECURSIONS_ON_NEW: usize = 5;
 /// The share of a call's receivers that a class needs to be tested for when there are others too.
 const COMMON_RECEIVER: f32 = 0.3;
 
@@ -145,6 +147,7 @@ impl<'a> Builder<'a> {
 
     fn call_as(&mut self, op: Op, declared: MethodId, args: &[Value], result: Type) -> Value {
         let operands: Vec<Value> = args.iter().map(|&arg| self.boxed(arg)).collect();
+        args.iter().for_each(|&arg| self.let_escape(arg));
         let value = self.call_node(op, result, &operands, Resume::During);
         match result {
             Type::Void => Value::NONE,
@@ -198,7 +201,7 @@ impl<'a> Builder<'a> {
                 return Some(self.call_native(call, args, result));
             }
         }
-        let verdict = self.consider(&info);
+        let verdict = self.consider(&info, args);
         if let Some(notes) = &mut self.notes {
             let (name, outcome) = (self.runtime.method_name(method), verdict.as_ref().err().unwrap_or(&"inlined"));
             let indent = 2 * self.scopes.len();
@@ -215,7 +218,7 @@ impl<'a> Builder<'a> {
     }
 
     /// The order in which to parse the method if it should be inlined here, or else why not.
-    fn consider(&mut self, info: &MethodInfo) -> Result<Rc<BlockOrder>, &'static str> {
+    fn consider(&mut self, info: &MethodInfo, args: &[Value]) -> Result<Rc<BlockOrder>, &'static str> {
         let refuse = |condition: bool, reason| if condition { Err(reason) } else { Ok(()) };
         refuse(!self.may_inline || info.inlining == Inlining::Never, "not allowed")?;
         refuse(!info.is_ready, "no bytecode, or not initialized")?;
@@ -225,10 +228,12 @@ impl<'a> Builder<'a> {
         )?;
         if info.inlining != Inlining::Force {
             let copies = self.scopes.iter().filter(|scope| scope.info.id == info.id).count();
-            refuse(copies > RECURSIONS, "recursive")?;
+            let is_on_new = args.first().is_some_and(|&first| matches!(self.e.graph[first].op, Op::New { .. }));
+            let specializes = self.passes_function(info, args);
+            refuse(copies > if is_on_new { RECURSIONS_ON_NEW } else { RECURSIONS }, "recursive")?;
             if info.code_bytes > TRIVIAL_BYTES {
                 let depth = self.scopes.iter().filter(|scope| scope.info.inlining != Inlining::Force).count();
-                refuse(depth > DEEPEST, "too deep")?;
+                refuse(depth > DEEPEST && !is_on_new && !specializes, "too deep")?;
                 refuse(self.frequency < COLD, "cold")?;
                 refuse(self.inlined_bytes > MOST_INLINED_BYTES, "enough inlined")?;
             }
@@ -238,13 +243,22 @@ impl<'a> Builder<'a> {
                 refuse(info.invocations == 0, "no profile")?;
             }
             refuse(
-                info.code_bytes > TRIVIAL_BYTES && info.optimized_bytes > LARGE_CODE_BYTES,
+                info.code_bytes > TRIVIAL_BYTES && info.optimized_bytes > LARGE_CODE_BYTES && !specializes,
                 "compiled to large code",
             )?;
             self.inlined_bytes += info.code_bytes;
         }
         let order = || BlockOrder::new(self.runtime.flow(info.id), None).map(Rc::new);
         self.orders.entry(info.id).or_insert_with(order).clone().ok_or("irreducible loop")
+    }
+
+    /// Whether an argument of an interface type has a class that is known here, so that an inlined copy needs no dispatch
+    /// where the method's own code, which all callers share, may.
+    fn passes_function(&self, info: &MethodInfo, args: &[Value]) -> bool {
+        args.iter().enumerate().any(|(index, &arg)| {
+            matches!(self.e.graph[arg].op, Op::New { .. } | Op::Object(_))
+                && self.runtime.declared_class(info.id, Some(index)).is_none()
+        })
     }
 
     fn inline(&mut self, info: Rc<MethodInfo<'a>>, order: Rc<BlockOrder>, args: &[Value]) -> Option<Value> {
@@ -254,18 +268,10 @@ impl<'a> Builder<'a> {
             }
         }
         let (method, frequency) = (info.id, self.frequency);
-        let boxes = info.name == b"valueOf"
-            && matches!(info.boot_holder, Some(b"java/lang/Integer" | b"java/lang/Long"))
-            && matches!(info.signature.arguments[..], [BasicType::Int | BasicType::Long]);
         let result = self.parse_call(info, order, args)?;
         self.frequency = frequency;
         if result.is_some() && self.ty(result) == Type::Ref {
             self.learn_declared(result, method, None);
-        }
-        if boxes {
-            // Whether it is new or from the cache, the box's one field holds the argument.
-            self.finals.insert((result, vela_gc::layout::HEADER_BYTES), self.e.block, args[0]);
-            self.e.learn_type(result, RefType::NON_NULL);
         }
         Some(result)
     }

@@ -95,6 +95,7 @@ impl<'a> Builder<'a> {
         let block = self.e.block;
         let phi = self.e.graph.add_phi(block, self.ty(values[0]), values);
         if self.ty(phi) == Type::Ref {
+            values.iter().for_each(|&value| self.e.expose(value));
             let mut known = None;
             let mut may_be_null = false;
             for (index, &value) in values.iter().enumerate() {
@@ -145,34 +146,43 @@ impl<'a> Builder<'a> {
 
     /// Parses the innermost scope from its first step, and pops it.
     pub(super) fn parse_scope(&mut self) -> Option<Value> {
-        let (flow, order) = (self.scope().flow, self.scope().order.clone());
+        let order = self.scope().order.clone();
         let (Path(block, frequency), frame) = (self.suspend(), std::mem::take(&mut self.scope_mut().frame));
         self.scope_mut().arrivals[0].push(Arrival { block, frame, frequency });
         for (number, step) in order.steps.iter().enumerate() {
-            self.check_size();
-            if self.failure.is_some() || !self.begin_step(number) {
+            if !self.begin_step(number) || step.walk.as_ref().is_some_and(|walk| !self.peel(walk)) {
                 continue;
             }
             if let Some(writes) = &step.loop_writes {
                 self.begin_loop(writes);
             }
-            for (bci, instruction) in flow.instructions(step.block) {
-                self.scope_mut().move_to(bci);
-                self.stress();
-                self.instruction(instruction);
-                if !self.is_reachable() {
-                    break;
-                }
-            }
-            self.jump(flow.blocks[step.block].end);
+            self.parse_step();
         }
         let scope = self.scopes.pop().expect("the scope was pushed");
         scope.headers.iter().flatten().for_each(|header| self.drop_unused_loop(header.block));
         self.failure.is_none().then(|| self.join(scope.returns))?
     }
 
+    pub(super) fn parse_step(&mut self) {
+        let scope = self.scope();
+        let (flow, block) = (scope.flow, scope.order.steps[scope.step].block);
+        for (bci, instruction) in flow.instructions(block) {
+            self.scope_mut().move_to(bci);
+            self.stress();
+            self.instruction(instruction);
+            if !self.is_reachable() {
+                break;
+            }
+        }
+        self.jump(flow.blocks[block].end);
+    }
+
     /// Merges the frames that arrive at a step. Returns whether there are any.
-    fn begin_step(&mut self, number: usize) -> bool {
+    pub(super) fn begin_step(&mut self, number: usize) -> bool {
+        self.check_size();
+        if self.failure.is_some() {
+            return false;
+        }
         let scope = self.scope_mut();
         let mut arrivals = std::mem::take(&mut scope.arrivals[number]);
         let (flow, block) = (scope.flow, scope.order.steps[number].block);
@@ -197,6 +207,7 @@ impl<'a> Builder<'a> {
             *slot = if is_live { self.merge_values(&values) } else { Value::NONE };
         }
         self.scope_mut().frame = frame;
+        self.anchor();
         true
     }
 
@@ -205,6 +216,7 @@ impl<'a> Builder<'a> {
         let header = self.e.graph.new_block();
         self.e.graph.goto(self.e.block, header);
         self.e.enter(header);
+        self.e.expose_all();
         self.frequency = self.loop_frequency();
         let scope = self.scopes.last_mut().expect("a method is being parsed");
         let written = scope.frame.locals.iter_mut().zip(writes).filter(|pair| *pair.1).map(|pair| pair.0);
@@ -252,10 +264,9 @@ impl<'a> Builder<'a> {
         let Path(block, frequency) = self.suspend();
         let scope = &mut self.scopes[scope];
         let target = scope.order.target(scope.step, scope.flow.block_at(bci));
-        if target > scope.step {
+        let Some(header) = &scope.headers[target] else {
             return scope.arrivals[target].push(Arrival { block, frame, frequency });
-        }
-        let header = scope.headers[target].as_ref().expect("a loop's header dominates its body");
+        };
         if header.frame.locks != frame.locks {
             return self.fail("unbalanced monitors");
         }

@@ -23,6 +23,7 @@ impl Builder<'_> {
         let class = holder.strip_prefix("java/lang/").unwrap_or(holder);
         match (class, name, args) {
             ("Math" | "StrictMath", ..) => self.math(name, result, args),
+            ("Integer" | "Long", "valueOf", &[x]) if self.ty(x).is_integer() => self.value_of(info, x),
             ("Integer" | "Long" | "Float" | "Double", _, &[x]) if info.is_static => self.bit_operation(name, result, x),
             ("Object", "getClass", &[object]) => Some(self.get_class(object)),
             ("Object", "hashCode", &[object]) | ("System", "identityHashCode", &[object]) => {

@@ -4,6 +4,7 @@
 //! What the profile never saw is not compiled: it deoptimizes, which records a trap, and a place that has trapped for
 //! a reason is not speculated on again for that reason.
 
+mod allocations;
 mod branches;
 mod by_parts;
 mod calls;
@@ -66,6 +67,8 @@ struct Builder<'a> {
     finals: Scoped<(Value, i32), Value>,
     /// The fields in `finals`, with whether each was written only once.
     written_once: FxHashMap<(Value, i32), bool>,
+    /// How often each allocation runs, until its object is passed to a call about as often.
+    births: FxHashMap<Value, f32>,
     /// Constant arrays whose elements change at most once.
     stable_arrays: FxHashSet<Value>,
     failure: Option<Bailout>,
@@ -90,6 +93,7 @@ pub fn run(unit: &mut Unit, request: Request, may_inline: bool, stress: Option<S
         aliases: FxHashMap::default(),
         finals: Scoped::default(),
         written_once: FxHashMap::default(),
+        births: FxHashMap::default(),
         stable_arrays: FxHashSet::default(),
         failure: None,
     };

@@ -30,6 +30,16 @@ impl Builder<'_> {
         value
     }
 
+    /// The same for a value that stands for a load.
+    fn found(&mut self, value: Value, class: Option<ClassId>) -> Value {
+        let is_news = |_: &ClassId| self.e.ref_type(value).class.is_none() && !self.e.graph[value].op.is_constant();
+        if let Some(class) = class.filter(is_news) {
+            let exact = self.runtime.class(class).is_final;
+            self.e.learn_type(value, RefType { class: Some(class), exact, non_null: false });
+        }
+        value
+    }
+
     pub(super) fn field_access(&mut self, field: &FieldInfo) -> Access {
         let number = self.aliases.len();
         let new = || if field.is_trusted { Alias::final_field(number) } else { Alias::field(number) };
@@ -64,17 +74,12 @@ impl Builder<'_> {
     /// Loads a primitive or a plain reference.
     pub(super) fn load_field(&mut self, base: Value, field: &FieldInfo, is_static: bool) -> Value {
         if let Some(value) = self.fold_field(base, field, is_static) {
-            if let Some(class) =
-                field.class.filter(|_| self.e.ref_type(value).class.is_none() && !self.e.graph[value].op.is_constant())
-            {
-                self.e.learn_type(
-                    value,
-                    RefType { class: Some(class), exact: self.runtime.class(class).is_final, non_null: false },
-                );
-            }
-            return value;
+            return self.found(value, field.class);
         }
         let access = self.field_access(field);
+        if let Some(value) = self.e.content(access, &[base]) {
+            return self.found(value, field.class);
+        }
         let value = self.e.append(Op::Load(access), Type::of(field.ty), &[base]);
         self.declare(value, field.class);
         // Later loads of a final field are this one, so they keep what is learned of it.
@@ -169,8 +174,12 @@ impl Builder<'_> {
             self.stable_arrays.insert(value);
             return value;
         }
+        let class = element.and_then(|(_, class)| class);
+        if let Some(value) = self.e.content(access, &[array, index]) {
+            return self.found(value, class);
+        }
         let value = self.e.append(Op::Load(access), Type::of(ty), &[array, index]);
-        self.declare(value, element.and_then(|(_, class)| class))
+        self.declare(value, class)
     }
 
     pub(super) fn store_element(&mut self, ty: BasicType) -> Option<()> {
@@ -210,7 +219,7 @@ impl Builder<'_> {
 
     pub(super) fn new_instance(&mut self, class: ClassId) -> Value {
         let object = match self.runtime.class(class).instance_bytes {
-            Some(bytes) => self.append_with_state(Op::New { class, bytes }, Type::Ref, &[], Resume::Before),
+            Some(bytes) => self.allocate(Op::New { class, bytes }, &[]),
             None => {
                 let id = self.e.graph.class(class);
                 self.call_node(Op::Runtime(RuntimeCall::New), Type::Ref, &[id], Resume::During)
@@ -234,7 +243,10 @@ impl Builder<'_> {
     /// `class` is the id of an array class, which need not be constant.
     pub(super) fn new_array_of(&mut self, class: Value, element: BasicType, length: Value) -> Value {
         let op = Op::NewArray { scale: self.element_scale(element) };
-        let array = self.append_with_state(op, Type::Ref, &[class, length], Resume::Before);
+        let array = self.allocate(op, &[class, length]);
+        if self.e.graph.as_constant(length).is_none() {
+            self.let_escape(array);
+        }
         self.e.graph[array].known = self.e.graph.as_class(class).map_or(RefType::NON_NULL, RefType::instance_of);
         let zero = self.int(0);
         self.e.learn(Cond::Ge, length, zero);

@@ -4,6 +4,7 @@
 //! trip of each enclosing loop is a copy of its own: taking that loop's backward branch leads to the next copy.
 
 use rustc_hash::FxHashMap;
+use vela_classfile::Kind;
 use vela_classfile::bytecode::Instruction;
 use vela_classfile::flow::Flow;
 
@@ -13,7 +14,17 @@ pub struct Step {
     copy: usize,
     /// For the header of a loop, which locals the loop writes.
     pub loop_writes: Option<Vec<bool>>,
+    pub walk: Option<Walk>,
 }
+
+/// A small innermost loop that does `cursor = something.field`.
+pub struct Walk {
+    pub cursor: usize,
+    /// In order, and so header first.
+    pub steps: Vec<usize>,
+}
+
+const LONGEST_WALK_BYTES: u32 = 200;
 
 pub struct BlockOrder {
     /// In reverse postorder.
@@ -58,7 +69,7 @@ impl BlockOrder {
                 Some(key) if self.numbers.insert(key, 0).is_none() => stack.push((key, 0)),
                 Some(_) => {}
                 None => {
-                    self.steps.push(Step { block, copy, loop_writes: None });
+                    self.steps.push(Step { block, copy, loop_writes: None, walk: None });
                     stack.pop();
                 }
             }
@@ -82,6 +93,7 @@ impl BlockOrder {
                 continue;
             }
             let mut writes = vec![false; flow.code.max_locals.into()];
+            let (mut members, mut cursor, mut bytes) = (Vec::new(), None, 0);
             work.push(header);
             while let Some(step) = work.pop() {
                 if step < header {
@@ -90,15 +102,28 @@ impl BlockOrder {
                 if std::mem::replace(&mut last_loop[step], header) == header {
                     continue;
                 }
-                for (_, instruction) in flow.instructions(self.steps[step].block) {
+                let (block, mut after_field) = (self.steps[step].block, false);
+                for (_, instruction) in flow.instructions(block) {
                     if let Instruction::Store(_, local) | Instruction::Increment(local, _) = instruction {
                         writes[usize::from(local)] = true;
                     }
+                    if let (true, Instruction::Store(Kind::Reference, local)) = (after_field, &instruction)
+                        && flow.blocks[self.steps[header].block].live_in.contains((*local).into())
+                    {
+                        cursor = Some(usize::from(*local));
+                    }
+                    after_field = matches!(instruction, Instruction::GetField(_));
                 }
+                members.push(step);
+                bytes += flow.blocks[block].end - flow.blocks[block].start;
                 if step != header {
                     work.extend(&preds[step]);
                 }
             }
+            members.sort_unstable();
+            let is_innermost = members[1..].iter().all(|&step| preds[step].iter().all(|&pred| pred < step));
+            let cursor = cursor.filter(|_| is_innermost && bytes <= LONGEST_WALK_BYTES);
+            self.steps[header].walk = cursor.map(|cursor| Walk { cursor, steps: members });
             self.steps[header].loop_writes = Some(writes);
         }
         Some(())

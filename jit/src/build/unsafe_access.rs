@@ -105,6 +105,13 @@ impl Builder<'_> {
         })
     }
 
+    /// The ordinary field that an access is known to reach, which then need not be taken to overlap all others.
+    fn named_field(&self, base: Value, offset: Value, ty: BasicType) -> Option<FieldInfo> {
+        let known = Some(self.e.ref_type(base)).filter(|known| known.non_null)?;
+        let field = self.runtime.plain_field(known.class?, self.e.graph.as_constant(offset)?)?;
+        (field.ty == ty && !field.is_referent && !field.is_call_site_target && !field.is_stable).then_some(field)
+    }
+
     fn unsafe_access(&mut self, (verb, ty, mode): (&str, BasicType, &str), args: &[Value]) -> Option<Value> {
         let access = Access::field(
             ty,
@@ -123,6 +130,21 @@ impl Builder<'_> {
             && let Some(part) = self.part_at(base, offset, ty)
         {
             return Some(part);
+        }
+        match (verb, self.named_field(args[0], args[1], ty), args) {
+            ("get", Some(field), &[base, _]) if order == Order::Plain && !field.is_volatile => {
+                return Some(self.load_field(base, &field, false));
+            }
+            ("get", Some(field), &[base, _]) if !field.is_final => {
+                let access = self.field_access(&field).ordered(order);
+                return Some(self.e.append(Op::Load(access), Type::of(ty), &[base]));
+            }
+            ("put", Some(field), &[base, _, value]) if !field.is_final && ty != BasicType::Boolean => {
+                let access = self.field_access(&field).ordered(order);
+                self.e.append(Op::Store(access), Type::Void, &[base, value]);
+                return Some(Value::NONE);
+            }
+            _ => {}
         }
         let (atomic, result) = match (verb, args.len()) {
             ("get", 2) if ty == BasicType::Boolean => {

@@ -57,6 +57,19 @@ pub struct BlockData {
     pub chances: SmallVec<[f32; 2]>,
 }
 
+/// How a class such as `Integer` makes its boxes.
+#[derive(Clone, Copy)]
+pub struct BoxCache {
+    /// The constant array of the boxes that are shared, its length, and the chance that a number is in it.
+    pub array: Value,
+    pub length: i64,
+    pub chance: f32,
+    pub element: Access,
+    /// The size of a box, and its one field.
+    pub bytes: u32,
+    pub field: Access,
+}
+
 #[derive(Clone, Default)]
 pub struct Graph {
     pub nodes: Table<Value, Node>,
@@ -68,6 +81,8 @@ pub struct Graph {
     pub vector_loops: Vec<std::rc::Rc<crate::vector::Plan>>,
     /// For the class of each [`Op::Pack`], the size of its objects and the access of each part.
     pub packed: FxHashMap<ClassId, (u32, Vec<Access>)>,
+    /// For the class of each [`Op::Box`].
+    pub box_caches: FxHashMap<ClassId, BoxCache>,
     /// What each [`Op::Native`] calls.
     pub native_calls: Vec<std::sync::Arc<crate::stubs::NativeCall>>,
     constants: FxHashMap<(Op, Type), Value>,
@@ -269,6 +284,17 @@ impl Graph {
         self.set_terminator(block, Op::Goto, &[]);
     }
 
+    /// Gives a block's terminator and outgoing edges to another.
+    pub fn move_terminator(&mut self, from: Block, to: Block) {
+        let terminator = self[from].terminator;
+        (self[terminator].block, self[to].terminator) = (to, terminator);
+        self[to].chances = std::mem::take(&mut self[from].chances);
+        self[to].succs = std::mem::take(&mut self[from].succs);
+        for succ in self[to].succs.clone() {
+            self.replace_pred(succ, from, to);
+        }
+    }
+
     /// Puts an empty block on an edge.
     pub fn split_edge(&mut self, from: Block, to: Block) -> Block {
         let middle = self.new_block();
@@ -347,14 +373,18 @@ impl Graph {
         self.states.push(frame)
     }
 
-    /// A state like `state` that also has the contents of each removed object which it names and `describe` knows.
+    /// A state like `state` that also has the contents of each removed object which it reaches and `describe` knows.
     pub fn with_objects(&mut self, state: State, describe: impl Fn(&Graph, Value) -> Option<VirtualObject>) -> State {
         let mut added: Vec<VirtualObject> = Vec::new();
-        for name in self.frames(state).flat_map(FrameState::uses) {
-            if added.iter().all(|other| other.name != name) {
-                added.extend(describe(self, name));
+        let mut held = Vec::new();
+        let mut names = self.frames(state).flat_map(FrameState::uses);
+        while let Some(name) = held.pop().or_else(|| names.next()) {
+            if let Some(object) = added.iter().all(|other| other.name != name).then(|| describe(self, name)).flatten() {
+                held.extend(object.fields.iter().map(|field| field.value));
+                added.push(object);
             }
         }
+        drop(names);
         if added.is_empty() {
             return state;
         }

@@ -14,7 +14,7 @@ mod state;
 mod verify;
 
 pub use entity::{Block, Entity, State, Table, Value};
-pub use graph::{Args, BlockData, Graph, Node, RefType};
+pub use graph::{Args, BlockData, BoxCache, Graph, Node, RefType};
 pub use memory::{Access, Alias, AliasSet, Atomic, Hooks, Order, Ranged};
 
 pub use crate::masm::Fence;

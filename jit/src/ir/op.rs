@@ -238,6 +238,8 @@ pub enum Op {
     Pack(ClassId),
     /// `(reference)`: the same, in an object if it is a value that has none. The first pass removes this and the last.
     Boxed,
+    /// `(number)`: the box that the class's `valueOf` gives, from the graph's cache for it or new.
+    Box(ClassId),
     New {
         class: ClassId,
         bytes: u32,
@@ -269,6 +271,8 @@ pub enum Op {
     Poll,
     /// Last in the block before a loop: holds the frame state for guards moved out of the loop.
     LoopEntry,
+    /// First in a block that runs less often than some allocation: holds the frame state for moving that here.
+    Anchor,
     /// `(a, b)`: deoptimizes unless the test holds.
     Guard(Cond, Trap),
     /// `(array, index)`: deoptimizes unless the index is in bounds and the array is not flat. Only lowering makes it.
@@ -340,9 +344,9 @@ impl Op {
             Op::Load(_) | Op::Store(_) | Op::Atomic(..) | Op::Fence(_) | Op::Leaf(_) => Ordered,
             Op::KeepAlive | Op::Consume => Ordered,
             Op::Hold | Op::PartsEntry(_) | Op::Returned(_) => Pinned,
-            Op::Guard(..) | Op::PlainIndex(_) | Op::LoopEntry | Op::Boxed => Exits,
+            Op::Guard(..) | Op::PlainIndex(_) | Op::LoopEntry | Op::Anchor | Op::Boxed => Exits,
             Op::Poll => Safepoint,
-            Op::New { .. } | Op::NewArray { .. } | Op::Lock | Op::Unlock => Throws,
+            Op::New { .. } | Op::NewArray { .. } | Op::Box(_) | Op::Lock | Op::Unlock => Throws,
             Op::Call | Op::CallByParts(_) | Op::Native(_) | Op::Runtime(_) | Op::NewMultiArray => Calls,
             Op::Initialize(_) | Op::RangeBarrier(_) | Op::VectorLoop(_) | Op::Result(_) => Ordered,
             Op::Goto | Op::If(_) | Op::Switch(_) | Op::Unwind | Op::Return | Op::Deoptimize(_) | Op::Unreachable => {

@@ -110,6 +110,7 @@ impl Printer<'_> {
             Op::Initialize(at) => format!("initialize.{}", access(at)),
             Op::Atomic(kind, at) => format!("{}.{}", lowercase(kind), access(at)),
             Op::New { class, .. } => format!("new {}", self.runtime.class_name(class)),
+            Op::Box(class) => format!("box {}", self.runtime.class_name(class)),
             Op::Pack(class) => format!("pack {}", self.runtime.class_name(class)),
             Op::NewArray { .. } => "newarray".into(),
             Op::InterfaceTable(class) => format!("interfacetable({})", self.runtime.class_name(class)),

@@ -77,15 +77,8 @@ fn join_blocks(graph: &mut Graph, order: &[Block]) {
             for value in std::mem::take(&mut graph[next].nodes) {
                 graph.place(block, value);
             }
-            let terminator = graph[next].terminator;
-            graph[terminator].block = block;
-            graph[block].terminator = terminator;
-            graph[block].chances = std::mem::take(&mut graph[next].chances);
-            graph[block].succs = std::mem::take(&mut graph[next].succs);
+            graph.move_terminator(next, block);
             graph[next].preds.clear();
-            for succ in graph[block].succs.clone() {
-                graph.replace_pred(succ, next, block);
-            }
         }
     }
 }

@@ -9,6 +9,7 @@ use smallvec::SmallVec;
 
 use super::facts::Facts;
 use super::fold;
+use super::private::Private;
 use crate::analysis::Dominators;
 use crate::ir::{Args, BinaryOp, Block, Graph, Op, Type, UnaryOp, Value};
 use crate::runtime::Runtime;
@@ -51,18 +52,20 @@ pub struct Editor<'a> {
     pub block: Block,
     pub dominators: Dominators,
     pub(super) facts: Facts,
+    pub(super) private: Private,
     computed: Scoped<Key, Value>,
 }
 
 impl<'a> Editor<'a> {
     pub fn new(graph: Graph, runtime: &'a dyn Runtime) -> Self {
-        let (dominators, facts, computed) = Default::default();
-        Editor { graph, runtime, block: Block::NONE, dominators, facts, computed }
+        let (dominators, facts, private, computed) = Default::default();
+        Editor { graph, runtime, block: Block::NONE, dominators, facts, private, computed }
     }
 
     /// Moves to a block whose forward predecessors are all done, and learns the test that leads to it.
     pub fn enter(&mut self, block: Block) {
         self.block = block;
+        self.merge_private();
         self.dominators.add(block, &self.graph[block].preds);
         if let [pred] = self.graph[block].preds[..]
             && let test = self.graph.terminator(pred)
@@ -76,7 +79,14 @@ impl<'a> Editor<'a> {
 
     /// Appends a node as it is.
     pub fn append(&mut self, op: Op, ty: Type, args: &[Value]) -> Value {
-        self.graph.append(self.block, op, ty, args)
+        let value = self.graph.create(op, ty, args);
+        self.place(value);
+        value
+    }
+
+    pub fn place(&mut self, value: Value) {
+        self.graph.place(self.block, value);
+        self.observe(value);
     }
 
     pub fn lookup(&self, key: &Key) -> Option<Value> {
@@ -104,7 +114,7 @@ impl<'a> Editor<'a> {
         let value = match spare {
             Some(value) => {
                 (self.graph[value].op, self.graph[value].args) = (op, key.2.clone());
-                self.graph.place(self.block, value);
+                self.place(value);
                 value
             }
             None => self.append(op, ty, &key.2),

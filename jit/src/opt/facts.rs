@@ -166,7 +166,7 @@ impl Editor<'_> {
         match (self.graph[a].op, self.graph[b].op) {
             (_, Op::Const(_)) => self.ref_type(a).non_null,
             (Op::Const(_), _) => self.ref_type(b).non_null,
-            (x, y) => is_named(x) && is_named(y),
+            (x, y) => is_named(x) && is_named(y) || self.is_private(a) || self.is_private(b),
         }
     }
 

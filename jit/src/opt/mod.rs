@@ -1,6 +1,7 @@
 //! The passes that do not depend on the target. [`crate::pipeline`] lists them in order.
 
 pub mod barriers;
+pub mod box_caches;
 pub mod boxes;
 pub mod branches;
 pub mod clean;
@@ -11,6 +12,7 @@ mod facts;
 pub mod fold;
 pub mod invariants;
 pub mod latches;
+mod private;
 pub mod range_checks;
 pub mod selects;
 pub mod short_loops;

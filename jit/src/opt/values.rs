@@ -61,6 +61,7 @@ impl Numbering<'_> {
         self.merge_versions(block);
         if let Some(index) = self.cfg.loop_headed_by(block) {
             self.write(self.cfg.writes(&self.e.graph, &self.cfg.loops[index]));
+            self.e.expose_all();
             self.bound_counter(index);
         }
         for phi in std::mem::take(&mut self.e.graph[block].phis) {
@@ -69,6 +70,7 @@ impl Numbering<'_> {
                 Some(input) => self.e.graph.replace(phi, input),
                 None => {
                     self.type_phi(phi);
+                    self.e.graph[phi].args.clone().into_iter().for_each(|input| self.e.expose(input));
                     self.e.graph[block].phis.push(phi);
                 }
             }
@@ -118,6 +120,8 @@ impl Numbering<'_> {
         self.e.graph.resolve_args(value);
         let (op, ty, args) = (self.e.graph[value].op, self.e.graph[value].ty, self.e.graph[value].args.clone());
         let block = self.e.block;
+        let content = if let Op::Load(access) = op { self.e.content(access, &args) } else { None };
+        let content = content.unwrap_or(Value::NONE);
         let result = match op {
             Op::Guard(cond, trap) => {
                 match decide(&mut self.e, cond, args[0], args[1]) {
@@ -137,17 +141,13 @@ impl Numbering<'_> {
                 }
                 value
             }
-            Op::Load(access) if access.is_plain() => {
-                let key = (op, ty, args, self.versions[access.alias.index()]);
-                self.e.lookup(&key).unwrap_or_else(|| {
-                    self.e.graph.place(block, value);
-                    self.e.remember(key, value);
-                    value
-                })
-            }
+            _ if content.is_some() => content,
+            Op::Load(access) if access.is_plain() => self.read(value, access.alias),
+            // Only a call changes it, and that may write anything.
+            Op::Thread(_) => self.read(value, Alias::element(BasicType::Reference)),
             _ if op.is_repeatable() => self.e.compute_as(op, ty, args, Some(value)),
             _ => {
-                self.e.graph.place(block, value);
+                self.e.place(value);
                 self.write(op.writes());
                 match op {
                     Op::Store(access) if access.is_plain() => self.forward(access, args),
@@ -168,6 +168,17 @@ impl Numbering<'_> {
             self.e.graph.replace(value, result);
         }
         true
+    }
+
+    /// The node, or an equal one since which locations of that class have not changed.
+    fn read(&mut self, value: Value, alias: Alias) -> Value {
+        let node = &self.e.graph[value];
+        let key = (node.op, node.ty, node.args.clone(), self.versions[alias.index()]);
+        self.e.lookup(&key).unwrap_or_else(|| {
+            self.e.place(value);
+            self.e.remember(key, value);
+            value
+        })
     }
 
     /// Lets loads find what a store wrote.

@@ -55,7 +55,7 @@ impl Generator {
                 let lock = self.shape();
                 self.block(format!("synchronized ({lock})"), depth);
             }
-            14 => self.object_statement(),
+            14 | 17 => self.object_statement(),
             15 if !self.counters.is_empty() => {
                 let (condition, exit) = (self.condition(0, Anywhere), self.word("break continue"));
                 let counter = self.pick(&self.counters.clone());
@@ -89,7 +89,7 @@ impl Generator {
         let (shape, of, name) = (self.shape(), self.any_type(), self.fresh("t"));
         let (variable, value) = (self.variable(Int), self.expression(Int, 1, Anywhere));
         let (to, from, letter) = (self.array(of), self.array(of), of.letter());
-        let line = match self.below(13) {
+        let line = match self.below(16) {
             0 => format!("o1 = {shape};"),
             1 => format!("s.shapes[{value} & 7] = {shape};"),
             2 => format!("o1.next = {shape};"),
@@ -104,6 +104,8 @@ impl Generator {
             ),
             7 => format!("{letter}a = {};", if self.one_in(2) { from } else { format!("{from}.clone()") }),
             9..12 => return self.cells(),
+            12 | 13 => return self.boxes(),
+            14 => return self.stream(),
             8 => format!("((Object[]) s.squares)[i2 & 3] = {shape};"),
             _ => format!(
                 "{{ Shape {name} = new Square({value}); {name}.j += j1; if {} o1 = {name}; {variable} ^= {name}.area(i0); }}",
@@ -120,24 +122,72 @@ impl Generator {
         for _ in 0..1 + self.below(4) {
             let (to, from) = (self.pick(&[&a, &b]), self.pick(&[&a, &b]));
             let (value, counter) = (self.expression(Int, 1, Anywhere), self.fresh("k"));
-            let control = match self.below(3) {
+            let control = match self.below(4) {
+                3 => format!("if (({value} & 7) == 1)"),
                 0 => format!("if {}", self.condition(0, Anywhere)),
                 1 => format!("for (int {counter} = 0; {counter} < (i2 & 3); {counter}++)"),
                 _ => String::new(),
             };
-            let action = match self.below(8) {
+            let action = match self.below(15) {
                 0 | 1 => format!("{to} = new Cell({from}.i + {value});"),
                 2 => format!("{to} = {from};"),
                 3 => format!("{to}.add({value});"),
                 4 => format!("synchronized ({to}) {{ {from}.b += {value}; }}"),
                 5 => format!("{to}.inner = new Cell({from}.b);"),
                 6 => format!("if ({from}.inner != null) {to}.i ^= {from}.inner.i++;"),
+                7 => format!("{to}.inner = {from};"),
+                8 => format!("s.mix({to} == {from}.inner || {from} == s.cell ? 1 : 0);"),
+                9 => format!("s.mix({to}.chain());"),
+                10 => format!("s.keep({to});"),
+                11 => format!("{{ s.cell = {to}; {from}.i++; s.mix(s.cell.i); }}"),
+                12 => format!("{to}.add(s.disturb());"),
+                13 => format!("Cell.I.setVolatile({to}, (int) Cell.I.get({from}) + 1);"),
                 _ => format!("{to}.i -= Integer.valueOf({value}) + {from}.b;"),
             };
             self.line(format!("{control} {action}"));
         }
         let last = self.pick(&[&a, &b]);
-        self.line(format!("s.mix({a}.i).mix({last}.b); }}"));
+        self.line(format!("s.mix({a}.i).mix({last}.b);"));
+        if self.one_in(2) {
+            let (condition, kept) = (self.condition(0, Anywhere), self.pick(&[&a, &b]));
+            self.line(format!(
+                "if {condition} {{ s.keep({kept}); {a}.i++; s.mix(s.cell == {b} ? s.cell.chain() : 0); }}"
+            ));
+        }
+        self.line("}");
+    }
+
+    /// Boxes, in and out of the library's caches, that are compared, carried round loops and seldom kept.
+    fn boxes(&mut self) {
+        let (a, b, (class, cast)) =
+            (self.fresh("t"), self.fresh("t"), self.pick(&[("Integer", "int"), ("Long", "long")]));
+        let (value, range) = (self.expression(Int, 1, Anywhere), self.word("100 130 300"));
+        self.line(format!("{{ {class} {a} = ({cast}) ({value} % {range}), {b} = ({cast}) (i2 * 4);"));
+        for _ in 0..1 + self.below(4) {
+            let (to, from, counter) = (self.pick(&[&a, &b]), self.pick(&[&a, &b]), self.fresh("k"));
+            let control = if self.one_in(2) { format!("if {}", self.condition(0, Anywhere)) } else { String::new() };
+            let action = match self.below(6) {
+                0 => format!("for (int {counter} = 0; {counter} < (i2 & 3); {counter}++) {to} += 40;"),
+                1 => format!("{to} = {from};"),
+                2 => format!("s.mix({a} == {b} ? 1 : 0);"),
+                3 => format!("s.mix(s.box == {from} ? 1 : 0);"),
+                4 => format!("{{ s.box = {to}; s.mix(s.disturb()).mix(s.box == {from} ? 1 : 0); }}"),
+                _ => format!("s.mix(100 / {from});"),
+            };
+            self.line(format!("{control} {action}"));
+        }
+        self.line(format!("s.mix((long) {a}); }}"));
+    }
+
+    /// A short stream, whose stages the optimizer follows one by one.
+    fn stream(&mut self) {
+        let mut text = format!("{{ int {0} = i1; j1 += java.util.Arrays.stream(ia, 0, n / 4)", self.fresh("t"));
+        for _ in 0..self.below(4) {
+            let stage = self.pick(&[".filter(x -> x > @)", ".map(x -> x * 3 + @)", ".map(s.operator)", ".skip(1)"]);
+            text += &stage.replace('@', &format!("t{}", self.names));
+        }
+        let end = self.word("sum() count() boxed().mapToLong(x->x).sum() max().orElse(1)");
+        self.line(format!("{text}.{end}; }}"));
     }
 
     fn switch(&mut self, depth: usize) {

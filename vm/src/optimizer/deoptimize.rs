@@ -9,7 +9,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use vela_classfile::bytecode::decode;
 use vela_classfile::{BasicType, Kind, flow};
 use vela_jit::abi::{ExitKind, frame};
-use vela_jit::compiled::{OnException, PRESENCE, Resume, Scope, Site, Slot, Source, Tables};
+use vela_jit::compiled::{
+    BOX_CACHE, LOWEST_CACHED, OnException, PRESENCE, RemovedObject, Resume, Scope, Site, Slot, Source, Tables,
+};
 use vela_jit::convention::result_registers;
 use vela_jit::flat::Part;
 use vela_jit::runtime::{Reason, Trap};
@@ -104,19 +106,32 @@ impl<'f> Stopped<'f> {
         scope.slots.of(&self.tables.slots).iter().filter(move |slot| slot.index >= first)
     }
 
+    /// The library's shared box for a removed object with these fields, if there is one.
+    fn cached_box<'t>(&self, t: &'t Mutator, fields: &[Slot]) -> Option<Handle<'t>> {
+        let (cache, rest) = fields.split_first().filter(|(first, _)| first.index == BOX_CACHE as u32)?;
+        let Word::Object(cache) = self.value(t, cache, &[]) else { unreachable!("a cache is an array") };
+        let number = rest.first().map_or(0, |field| match (self.value(t, field, &[]).bits(t), field.ty) {
+            (bits, BasicType::Int) => i64::from(bits as i32),
+            (bits, _) => bits as i64,
+        });
+        let index = number.wrapping_sub(LOWEST_CACHED) as usize;
+        (index < cache.length(t)).then(|| cache.element(t, index))?
+    }
+
     fn make_objects<'t>(&self, t: &'t Mutator) -> Throws<Vec<Word<'t>>> {
         let removed = self.site.objects.of(&self.tables.objects);
         let is_absent = |slot: &Slot| slot.index == PRESENCE as u32 && self.value(t, slot, &[]).bits(t) as u32 == 0;
+        let cached = |object: &RemovedObject| self.cached_box(t, object.fields.of(&self.tables.slots));
         let objects = removed.iter().map(|object| match object.length {
             _ if object.fields.of(&self.tables.slots).iter().any(is_absent) => Ok(Word::Bits(0)),
             Some(length) => t.new_array(Class::from_id(object.class), length as i32).map(Word::Object),
-            None => t.new_blank(Class::from_id(object.class)).map(Word::Object),
+            None => cached(object).map_or_else(|| t.new_blank(Class::from_id(object.class)), Ok).map(Word::Object),
         });
         let objects = objects.collect::<Throws<Vec<_>>>()?;
         for (&object, description) in objects.iter().zip(removed) {
-            let Word::Object(object) = object else { continue };
-            for field in description.fields.of(&self.tables.slots).iter().filter(|field| field.index != PRESENCE as u32)
-            {
+            let (Word::Object(object), None) = (object, cached(description)) else { continue };
+            let is_real = |field: &&Slot| ![PRESENCE, BOX_CACHE].contains(&(field.index as i32));
+            for field in description.fields.of(&self.tables.slots).iter().filter(is_real) {
                 self.value(t, field, &objects).write(t, object, field.index, field.ty);
             }
         }

@@ -363,6 +363,11 @@ impl Runtime for View {
         Class::from_id(class).flat_field_at(offset as usize).map(describe_field)
     }
 
+    fn plain_field(&self, class: ClassId, offset: i64) -> Option<FieldInfo> {
+        let field = Class::from_id(class).field_at(offset.try_into().ok()?, false);
+        field.filter(|field| field.layout.is_none()).map(describe_field)
+    }
+
     fn call_at(&self, caller: MethodId, bci: u32, kind: InvokeKind, index: u16) -> Option<CallInfo> {
         let class = |id: u32| (id != 0).then_some(ClassId(id));
         let site = match kind {
