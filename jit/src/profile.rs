@@ -14,7 +14,7 @@ use crate::abi::ClassId;
 use crate::masm::{Binary, Cond, Masm, Mem, Reg, Test, Width};
 
 /// A type record is this many pairs of a class and its count, then the count of other classes, then that of nulls.
-const CLASSES: usize = 2;
+const CLASSES: usize = 4;
 const OTHERS: usize = 2 * CLASSES;
 const NULLS: usize = OTHERS + 1;
 /// A saved profile stands for about so many entries.
@@ -23,7 +23,7 @@ const SAVED_ENTRIES: u32 = 4_000;
 /// The classes that an instruction has met, most frequent first.
 #[derive(Clone, Default, Debug)]
 pub struct TypeProfile {
-    pub classes: SmallVec<[(ClassId, u32); 2]>,
+    pub classes: SmallVec<[(ClassId, u32); CLASSES]>,
     pub others: u32,
     pub saw_null: bool,
 }

@@ -42,6 +42,19 @@ fn speculation() {
 }
 
 #[test]
+fn needless_objects_are_not_allocated() {
+    agrees_with_hotspot(
+        "Allocations",
+        &[],
+        &[&[&["-Xbatch"], &["-Xbatch", "-XX:DeoptimizeRandomly=1", "-XX:+UseZGC"]]],
+    );
+    let folder = build("Allocations", "allocated-bytes", "cc");
+    let bytes = Jvm::vela(&JDKS[0]).run(&folder, &["-Xbatch", "-Xshare:off"], &["Allocations", "bytes"]).stdout;
+    let allocating: Vec<_> = bytes.lines().filter(|line| !line.ends_with(" 0")).collect();
+    assert!(matches!(allocating[..], [only] if only.starts_with("digits")), "{bytes}");
+}
+
+#[test]
 fn pitfalls() {
     let eager: &[&[&str]] = &[&["-Xbatch", "-XX:CompileThresholdScaling=0.02", "-XX:+UseZGC"]];
     agrees_with_hotspot("Pitfalls", &[], &[TIERS, eager]);

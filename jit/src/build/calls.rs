@@ -23,6 +23,8 @@ const HOT_BYTES: u32 = 325;
 /// Frequencies for each entry to the compiled code.
 const COLD: f32 = 0.004;
 const HOT: f32 = 0.15;
+/// A call in a loop that runs this often may go on inlining for twice as long.
+const VERY_HOT: f32 = 10.0;
 /// A method whose own code is larger than this gains little from being inlined.
 const LARGE_CODE_BYTES: u32 = 2500;
 const MOST_INLINED_BYTES: u32 = 7000;
@@ -87,7 +89,9 @@ impl<'a> Builder<'a> {
     fn call_by_profile(&mut self, call: &CallInfo, args: &[Value], result: Type) -> Option<Value> {
         let profile = self.type_profile().unwrap_or_default();
         let mut left = profile.classes.iter().map(|seen| seen.1 as f32).sum::<f32>() + profile.others as f32;
-        let is_complete = profile.others == 0 && self.may_assume(Reason::Class);
+        let is_complete = profile.others == 0
+            && (profile.classes.len() <= 2 || self.frequency >= HOT)
+            && self.may_assume(Reason::Class);
         let holder = call.named_class.unwrap_or_else(|| self.runtime.method(call.method).holder);
         let cases: SmallVec<[(ClassId, f32, MethodId); 2]> = (profile.classes.iter())
             .filter(|&&(class, count)| {
@@ -230,15 +234,16 @@ impl<'a> Builder<'a> {
             let copies = self.scopes.iter().filter(|scope| scope.info.id == info.id).count();
             let is_on_new = args.first().is_some_and(|&first| matches!(self.e.graph[first].op, Op::New { .. }));
             let specializes = self.passes_function(info, args);
+            let stretch = if self.frequency >= VERY_HOT { 2 } else { 1 };
             refuse(copies > if is_on_new { RECURSIONS_ON_NEW } else { RECURSIONS }, "recursive")?;
             if info.code_bytes > TRIVIAL_BYTES {
                 let depth = self.scopes.iter().filter(|scope| scope.info.inlining != Inlining::Force).count();
                 refuse(depth > DEEPEST && !is_on_new && !specializes, "too deep")?;
                 refuse(self.frequency < COLD, "cold")?;
-                refuse(self.inlined_bytes > MOST_INLINED_BYTES, "enough inlined")?;
+                refuse(self.inlined_bytes > stretch * MOST_INLINED_BYTES, "enough inlined")?;
             }
             if info.code_bytes > SMALL_BYTES {
-                refuse(info.code_bytes > HOT_BYTES, "too large")?;
+                refuse(info.code_bytes > if specializes { stretch * HOT_BYTES } else { HOT_BYTES }, "too large")?;
                 refuse(self.frequency < HOT, "not hot")?;
                 refuse(info.invocations == 0, "no profile")?;
             }

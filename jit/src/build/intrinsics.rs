@@ -9,11 +9,24 @@ use vela_classfile::BasicType;
 use vela_gc::layout::{STATE_OFFSET, state};
 
 use super::Builder;
+use super::branches::ENOUGH_RUNS;
 use super::control::{Join, RARE};
 use crate::abi::{ClassHeader, ClassId, ThreadState};
 use crate::ir::BinaryOp::{self, *};
 use crate::ir::{Access, Alias, Cond, Hooks, Op, Order, RefType, Type, UnaryOp, Value};
-use crate::runtime::{KnownClass, Leaf, MethodInfo, Reason};
+use crate::runtime::{Constant, KnownClass, Leaf, MethodInfo, Reason};
+
+/// The most elements that are copied one by one.
+const SHORT_COPY: i64 = 6;
+
+static POWERS_OF_TEN: [u64; 20] = {
+    let (mut powers, mut exponent) = ([1; 20], 1);
+    while exponent < powers.len() {
+        powers[exponent] = 10 * powers[exponent - 1];
+        exponent += 1;
+    }
+    powers
+};
 
 impl Builder<'_> {
     pub(super) fn intrinsic(&mut self, info: &MethodInfo, args: &[Value]) -> Option<Value> {
@@ -23,6 +36,9 @@ impl Builder<'_> {
         let class = holder.strip_prefix("java/lang/").unwrap_or(holder);
         match (class, name, args) {
             ("Math" | "StrictMath", ..) => self.math(name, result, args),
+            ("Integer" | "Long" | "jdk/internal/util/DecimalDigits", "stringSize", &[x]) => {
+                Some(self.decimal_length(x))
+            }
             ("Integer" | "Long", "valueOf", &[x]) if self.ty(x).is_integer() => self.value_of(info, x),
             ("Integer" | "Long" | "Float" | "Double", _, &[x]) if info.is_static => self.bit_operation(name, result, x),
             ("Object", "getClass", &[object]) => Some(self.get_class(object)),
@@ -59,7 +75,7 @@ impl Builder<'_> {
             ("invoke/MethodHandleImpl", "isCompileConstant", &[object]) => {
                 Some(self.int(self.e.graph[object].op.is_constant().into()))
             }
-            ("invoke/MethodHandleImpl", "profileBoolean", &[outcome, _]) => Some(outcome),
+            ("invoke/MethodHandleImpl", "profileBoolean", &[outcome, counts]) => self.counted_test(outcome, counts),
             ("jdk/internal/util/Preconditions", "checkIndex", &[index, length, _]) => {
                 let zero = self.e.graph.constant(result, 0);
                 self.assume(Cond::Ge, length, zero)?;
@@ -129,6 +145,39 @@ impl Builder<'_> {
             _ => return None,
         };
         Some(self.e.unary(op, ty, x))
+    }
+
+    /// The test of a `guardWithTest`, for which the library counts each outcome. One that never came deoptimizes, and is
+    /// then counted.
+    fn counted_test(&mut self, outcome: Value, counts: Value) -> Option<Value> {
+        let count = |root, index| match self.runtime.read(root, Access::ELEMENTS + 4 * index, BasicType::Int) {
+            Constant::Bits(count) => count,
+            _ => unreachable!("an int is no reference"),
+        };
+        let (cond, only) = match self.e.graph.as_object(counts).map(|root| [0, 1].map(|index| count(root, index))) {
+            Some([0, count]) if count >= ENOUGH_RUNS.into() => (Cond::Ne, 1),
+            Some([count, 0]) if count >= ENOUGH_RUNS.into() => (Cond::Eq, 0),
+            _ => return Some(outcome),
+        };
+        let zero = self.int(0);
+        self.guard(cond, outcome, zero, Reason::Unreached).map(|()| self.int(only))
+    }
+
+    /// How many characters a number has, with no branch. Its bits times 1233 / 4096 are its digits, or one too few.
+    fn decimal_length(&mut self, x: Value) -> Value {
+        let wide = if self.ty(x) == Type::I32 { self.e.unary(UnaryOp::Convert, Type::I64, x) } else { x };
+        let magnitude = self.e.unary(UnaryOp::Abs, Type::I64, wide);
+        let magnitude = self.e.with_constant(Or, magnitude, 1);
+        let (zeros, width) = (self.e.unary(UnaryOp::LeadingZeros, Type::I32, magnitude), self.int(64));
+        let bits = self.e.binary(Sub, width, zeros);
+        let scaled = self.e.with_constant(Mul, bits, 1233);
+        let digits = self.e.with_constant(Ushr, scaled, 12);
+        let (table, zero) = (self.e.graph.long(POWERS_OF_TEN.as_ptr() as i64), self.e.graph.long(0));
+        let entry = Access { scale: 3, ..Access::immutable(BasicType::Long, 0) };
+        let power = self.e.compute(Op::Load(entry), Type::I64, &[table, digits]);
+        let (more, sign) = (self.boolean(Cond::AboveEq, magnitude, power), self.boolean(Cond::Lt, wide, zero));
+        let digits = self.e.binary(Add, digits, more);
+        self.e.binary(Add, digits, sign)
     }
 
     /// A reference outside the heap, which is never null and has the given class.
@@ -241,6 +290,16 @@ impl Builder<'_> {
     /// Copies elements between arrays and indices that have been checked.
     fn copy_elements(&mut self, ty: BasicType, from: [Value; 2], to: [Value; 2], count: Value) {
         let scale = self.element_scale(ty);
+        if let Some(count) = self.e.graph.as_constant(count).filter(|&count| count <= SHORT_COPY) {
+            let ty = if ty == BasicType::Boolean { BasicType::Byte } else { ty };
+            let indices = (0..count).map(|i| [from[1], to[1]].map(|start| self.e.with_constant(Add, start, i)));
+            let indices: Vec<_> = indices.collect();
+            let elements: Vec<_> = indices.iter().map(|at| self.load_plain_element(ty, from[0], at[0])).collect();
+            for (at, element) in indices.into_iter().zip(elements) {
+                self.e.append(Op::Store(Access::element(ty, scale)), Type::Void, &[to[0], at[1], element]);
+            }
+            return;
+        }
         let mut bytes = |count: Value, offset: i32| {
             let wide = self.e.unary(UnaryOp::ZeroExtend, Type::I64, count);
             let scaled = self.e.with_constant(BinaryOp::Shl, wide, scale.into());

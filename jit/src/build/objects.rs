@@ -160,7 +160,7 @@ impl Builder<'_> {
         })
     }
 
-    fn load_plain_element(&mut self, ty: BasicType, array: Value, index: Value) -> Value {
+    pub(super) fn load_plain_element(&mut self, ty: BasicType, array: Value, index: Value) -> Value {
         let access = Access::element(ty, self.element_scale(ty));
         let element = self.e.ref_type(array).class.and_then(|class| self.runtime.class(class).element);
         if let (Some(root), Some(index)) = (self.e.graph.as_object(array), self.e.graph.as_constant(index))

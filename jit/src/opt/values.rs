@@ -96,7 +96,7 @@ impl Numbering<'_> {
                 match graph[input].op {
                     Op::Phi if phis.contains(&input) => {}
                     Op::Phi if phis.len() < MOST_PHIS => phis.push(input),
-                    Op::New { class, .. } if *known.get_or_insert(class) == class => {}
+                    Op::New { class, .. } | Op::Box(class) if *known.get_or_insert(class) == class => {}
                     _ => return,
                 }
             }

@@ -89,7 +89,7 @@ impl Generator {
         let (shape, of, name) = (self.shape(), self.any_type(), self.fresh("t"));
         let (variable, value) = (self.variable(Int), self.expression(Int, 1, Anywhere));
         let (to, from, letter) = (self.array(of), self.array(of), of.letter());
-        let line = match self.below(16) {
+        let line = match self.below(17) {
             0 => format!("o1 = {shape};"),
             1 => format!("s.shapes[{value} & 7] = {shape};"),
             2 => format!("o1.next = {shape};"),
@@ -105,6 +105,7 @@ impl Generator {
             7 => format!("{letter}a = {};", if self.one_in(2) { from } else { format!("{from}.clone()") }),
             9..12 => return self.cells(),
             12 | 13 => return self.boxes(),
+            15 => format!("System.arraycopy({from}, {value} & 7, {to}, i1 & 7, {});", self.below(8)),
             14 => return self.stream(),
             8 => format!("((Object[]) s.squares)[i2 & 3] = {shape};"),
             _ => format!(
