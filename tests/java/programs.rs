@@ -50,8 +50,9 @@ fn needless_objects_are_not_allocated() {
     );
     let folder = build("Allocations", "allocated-bytes", "cc");
     let bytes = Jvm::vela(&JDKS[0]).run(&folder, &["-Xbatch", "-Xshare:off"], &["Allocations", "bytes"]).stdout;
-    let allocating: Vec<_> = bytes.lines().filter(|line| !line.ends_with(" 0")).collect();
-    assert!(matches!(allocating[..], [only] if only.starts_with("digits")), "{bytes}");
+    let cases = bytes.lines().filter_map(|line| line.split_once(' '));
+    let allocating: Vec<_> = cases.filter(|&(_, bytes)| bytes != "0").map(|(name, _)| name).collect();
+    assert_eq!(allocating, ["digits", "finalField"], "{bytes}");
 }
 
 #[test]

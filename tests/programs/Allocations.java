@@ -1,4 +1,5 @@
 import com.sun.management.ThreadMXBean;
+import java.lang.invoke.*;
 import java.lang.management.ManagementFactory;
 import java.util.*;
 import java.util.function.IntToLongFunction;
@@ -11,6 +12,26 @@ public class Allocations {
     static final class Node {
         int value;
         Node next;
+    }
+
+    static final class Fixed {
+        static final MethodHandle GET, SET;
+        final int value;
+
+        static {
+            try {
+                var field = Fixed.class.getDeclaredField("value");
+                field.setAccessible(true);
+                GET = MethodHandles.lookup().unreflectGetter(field);
+                SET = MethodHandles.lookup().unreflectSetter(field);
+            } catch (ReflectiveOperationException e) {
+                throw new AssertionError(e);
+            }
+        }
+
+        Fixed(int value) {
+            this.value = value;
+        }
     }
 
     static final List<Key> KEYS = IntStream.range(0, 12).mapToObj(i -> new Key(i, i * i)).collect(Collectors.toList());
@@ -74,13 +95,24 @@ public class Allocations {
         return (number + "," + (int) number).hashCode();
     }
 
+    static long finalField(int i) {
+        Fixed fixed = new Fixed(i);
+        try {
+            Fixed.SET.invokeExact(fixed, -i);
+            return (int) Fixed.GET.invokeExact(fixed);
+        } catch (Throwable e) {
+            throw new AssertionError(e);
+        }
+    }
+
     public static void main(String[] args) {
         for (Key key : KEYS) BY_KEY.put(key, key);
         for (Key key : KEYS) BY_NUMBER.put(key.y() - 140, key);
         Map<String, IntToLongFunction> cases = new TreeMap<>(Map.of(
                 "rareEscape", Allocations::rareEscape, "cycle", Allocations::cycle, "boxedKey", Allocations::boxedKey,
                 "recordKey", Allocations::recordKey, "boxedSum", Allocations::boxedSum, "stream", Allocations::stream,
-                "otherStream", Allocations::otherStream, "shortCopy", Allocations::shortCopy, "digits", Allocations::digits));
+                "otherStream", Allocations::otherStream, "shortCopy", Allocations::shortCopy, "digits", Allocations::digits,
+                "finalField", Allocations::finalField));
         ThreadMXBean threads = args.length > 0 ? (ThreadMXBean) ManagementFactory.getThreadMXBean() : null;
         cases.forEach((name, each) -> {
             long hash = 0, bytes = 0;

@@ -132,10 +132,13 @@ impl Builder<'_> {
             return Some(part);
         }
         match (verb, self.named_field(args[0], args[1], ty), args) {
-            ("get", Some(field), &[base, _]) if order == Order::Plain && !field.is_volatile => {
+            // Reflection must see its own stores to a final field.
+            ("get", Some(field), &[base, _])
+                if order == Order::Plain && !field.is_volatile && field.is_final == field.is_trusted =>
+            {
                 return Some(self.load_field(base, &field, false));
             }
-            ("get", Some(field), &[base, _]) if !field.is_final => {
+            ("get", Some(field), &[base, _]) if !field.is_trusted => {
                 let access = self.field_access(&field).ordered(order);
                 return Some(self.e.append(Op::Load(access), Type::of(ty), &[base]));
             }

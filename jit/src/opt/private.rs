@@ -105,12 +105,7 @@ impl Objects {
                 theirs => exposed.extend(theirs.into_iter().flat_map(|theirs| contents(theirs)).chain([own.name])),
             }
         }
-        // What only the other path put in an object that is exposed here is exposed too.
-        while let Some(name) = exposed.pop() {
-            if let Some(index) = self.position(name) {
-                exposed.extend(contents(&self.0.remove(index)));
-            }
-        }
+        exposed.into_iter().for_each(|name| self.expose(name));
     }
 }
 
