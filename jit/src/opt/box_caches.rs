@@ -6,7 +6,7 @@ use vela_classfile::BasicType;
 use crate::abi::ClassId;
 use crate::analysis::reverse_postorder;
 use crate::compiled::LOWEST_CACHED;
-use crate::ir::{Args, BinaryOp, Block, Cond, Fence, Graph, Op, RefType, Type, Value};
+use crate::ir::{Args, BinaryOp, Block, Cond, Fence, Graph, Op, RefType, Type, UnaryOp, Value};
 use crate::opt::clean;
 use crate::pipeline::Unit;
 use crate::runtime::{Constant, Runtime};
@@ -49,13 +49,21 @@ fn index_and_length(graph: &mut Graph, block: Block, class: ClassId, number: Val
     [graph.append(block, Op::Binary(BinaryOp::Add), ty, &[number, shift]), length]
 }
 
+fn load(graph: &mut Graph, block: Block, class: ClassId, mut index: Value) -> Value {
+    if graph[index].ty == Type::I64 {
+        index = graph.append(block, Op::Unary(UnaryOp::Convert), Type::I32, &[index]);
+    }
+    let cache = graph.box_caches[&class];
+    graph.append(block, Op::Load(cache.element), Type::Ref, &[cache.array, index])
+}
+
 /// What a removed box is compared as: the cache's box if there is one, and else an object that equals no other.
 pub fn identity(graph: &mut Graph, runtime: &dyn Runtime, block: Block, class: ClassId, number: Value) -> Value {
-    let (cache, ty, other) = (graph.box_caches[&class], graph[number].ty, runtime.stand_in());
+    let (ty, other) = (graph[number].ty, runtime.stand_in());
     let (zero, other) = (graph.constant(ty, 0), graph.object(other, runtime.class_of(other)));
     let [index, length] = index_and_length(graph, block, class, number);
     let safe = graph.append(block, Op::Select(Cond::Below), ty, &[index, length, index, zero]);
-    let cached = graph.append(block, Op::Load(cache.element), Type::Ref, &[cache.array, safe]);
+    let cached = load(graph, block, class, safe);
     graph.append(block, Op::Select(Cond::Below), Type::Ref, &[index, length, cached, other])
 }
 
@@ -66,7 +74,7 @@ fn expand(graph: &mut Graph, block: Block, class: ClassId, boxed: Value) -> Bloc
     graph.move_terminator(block, rest);
     let test = index_and_length(graph, block, class, number);
     graph.branch(block, Cond::Below, test, [hit, miss], cache.chance);
-    let cached = graph.append(hit, Op::Load(cache.element), Type::Ref, &[cache.array, test[0]]);
+    let cached = load(graph, hit, class, test[0]);
     let new = graph.copy_node(boxed, &|same| same);
     (graph[new].op, graph[new].args) = (Op::New { class, bytes: cache.bytes }, Args::new());
     graph.place(miss, new);

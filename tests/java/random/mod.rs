@@ -115,7 +115,7 @@ pub fn compare(vela: &Jvm, label: &str, count: u64, modes: &[&[&str]]) {
         let expected = Jvm::hotspot(&JDKS[0]).run(&folder, &["-XX:TieredStopAtLevel=1"], &arguments);
         assert_eq!((expected.status, expected.stdout.lines().count()), (0, batch.len()), "{}", expected.stderr);
         for options in modes {
-            let actual = vela.run(&folder, options, &arguments);
+            let actual = vela.run(&folder, &[*options, &["-XX:+VerifyIR"]].concat(), &arguments);
             let mut lines = actual.stdout.lines();
             let results = batch.iter().zip(expected.stdout.lines());
             let wrong: Vec<_> =

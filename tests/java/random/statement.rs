@@ -104,6 +104,9 @@ impl Generator {
             ),
             7 => format!("{letter}a = {};", if self.one_in(2) { from } else { format!("{from}.clone()") }),
             9..12 => return self.cells(),
+            8 if self.one_in(2) => format!(
+                "{{ int[] {name} = {{i0, {value}, 3}}; if ((i1 & 7) == 0) {name}[i2 & 1]++; else if ((i1 & 7) == 1) s.box = {name}; else {variable} += {name}[1]; }}"
+            ),
             12 | 13 => return self.boxes(),
             15 => format!("System.arraycopy({from}, {value} & 7, {to}, i1 & 7, {});", self.below(8)),
             14 => return self.stream(),

@@ -114,8 +114,9 @@ fn copy_at(graph: &mut Graph, cfg: &Cfg, object: Value, start: Block) {
             }
             if is_inside {
                 graph[user].state = graph.map_state(graph[user].state, &rename);
-            } else if let (Op::Store(access), [address @ .., _]) = (graph[user].op, &graph[user].args[..])
+            } else if let (Op::Store(_), [address @ .., _]) = (graph[user].op, &graph[user].args[..])
                 && address[0] == object
+                && let Use::Field(_, access) = use_of(graph, user, 0)
                 && let field = (access.ordered(Order::Plain), Args::from_slice(address))
                 && !stored.contains(&field)
             {
