@@ -44,9 +44,13 @@ fn build_annotated(label: &str, cc: &str) -> PathBuf {
 
 static ANNOTATED: LazyLock<PathBuf> = LazyLock::new(|| build_annotated("values", "cc"));
 
-/// What JDK 28's HotSpot prints for the JEP 401 form of the suite.
-fn expected() -> Output {
-    Output { status: 0, stdout: fs::read_to_string(source("values/Suite.out")).unwrap(), stderr: String::new() }
+/// What JDK 28's HotSpot prints for the JEP 401 form of the suite. Epsilon clears no weak reference.
+fn expected(options: &[&str]) -> Output {
+    let mut stdout = fs::read_to_string(source("values/Suite.out")).unwrap();
+    if options.contains(&"-XX:+UseEpsilonGC") {
+        stdout = stdout.replace("null lets go: true", "null lets go: false");
+    }
+    Output { status: 0, stdout, stderr: String::new() }
 }
 
 /// Some tiers and heaps; or with `VELA_TEST_LONG` set, every tier on every heap.
@@ -61,7 +65,7 @@ fn modes(quick: &[&[&'static str]]) -> Vec<Vec<&'static str>> {
 #[test]
 fn annotated_classes_behave_as_value_classes_do() {
     let run = |home: &Path, options: &[&str]| {
-        assert_agrees(&Jvm::vela(home).run(&ANNOTATED, options, &["Suite"]), &expected(), (home, options));
+        assert_agrees(&Jvm::vela(home).run(&ANNOTATED, options, &["Suite"]), &expected(options), (home, options));
     };
     let stressed = [EAGER, &["-XX:DeoptimizeRandomly=1"]].concat();
     modes(&[TIERS[0], TIERS[1], &stressed]).iter().for_each(|mode| run(&JDKS[0], mode));
@@ -75,8 +79,8 @@ fn annotated_classes_behave_as_value_classes_do() {
 fn annotated_classes_do_so_on_arm64() {
     let Some(vela) = Jvm::arm64(32) else { return };
     let folder = build_annotated("values-arm64", "aarch64-linux-gnu-gcc");
-    for mode in modes(&[&[EAGER, &[OWN]].concat()]) {
-        assert_agrees(&vela.run(&folder, &mode, &["Suite"]), &expected(), mode);
+    for mode in modes(&[EAGER]) {
+        assert_agrees(&vela.run(&folder, &[&mode[..], &[OWN]].concat(), &["Suite"]), &expected(&mode), mode);
     }
 }
 
@@ -99,11 +103,12 @@ fn jep_401_programs_compile_on_vela_and_agree_with_hotspot() {
     let compiled = vela.run(&folder, &["--enable-preview"], &javac);
     assert_eq!(compiled.status, 0, "{}", compiled.stderr);
     build_library(&folder, "cc");
-    assert_agrees(&hotspot.run(&folder, PREVIEW, &["Suite"]), &expected(), "HotSpot");
-    for (program, expected) in [("Suite", expected()), ("Preview", hotspot.run(&folder, PREVIEW, &["Preview"]))] {
-        assert_eq!(expected.status, 0, "{}", expected.stderr);
-        for mode in modes(&[EAGER]) {
-            assert_agrees(&vela.run(&folder, &[PREVIEW, &mode].concat(), &[program]), &expected, (program, mode));
+    assert_agrees(&hotspot.run(&folder, PREVIEW, &["Suite"]), &expected(&[]), "HotSpot");
+    let preview = hotspot.run(&folder, PREVIEW, &["Preview"]);
+    assert_eq!(preview.status, 0, "{}", preview.stderr);
+    for mode in modes(&[EAGER]) {
+        for (program, expected) in [("Suite", &expected(&mode)), ("Preview", &preview)] {
+            assert_agrees(&vela.run(&folder, &[PREVIEW, &mode].concat(), &[program]), expected, (program, &mode));
         }
     }
 }
