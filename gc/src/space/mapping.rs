@@ -37,11 +37,9 @@ impl Mapping {
         self.start..self.start + self.bytes
     }
 
-    /// For all but the first `small_bytes`.
-    pub fn prefer_huge_pages(&self, small_bytes: usize) {
-        let (start, bytes) = (self.start + small_bytes, self.bytes.saturating_sub(small_bytes));
+    pub fn prefer_huge_pages(&self) {
         // SAFETY: the advice changes no contents. A kernel without huge pages refuses it, which is harmless.
-        unsafe { libc::madvise(start as *mut _, bytes, libc::MADV_HUGEPAGE) };
+        unsafe { libc::madvise(self.start as *mut _, self.bytes, libc::MADV_HUGEPAGE) };
     }
 
     /// Has the kernel commit whole pages now.
@@ -84,7 +82,7 @@ impl<T> Table<T> {
 
     /// For a table that is read all over, and is not touched before the first full trace.
     pub fn in_huge_pages(self) -> Table<T> {
-        self.memory.prefer_huge_pages(0);
+        self.memory.prefer_huge_pages();
         self
     }
 }

@@ -111,8 +111,7 @@ impl Space {
             Some(placed) => placed,
             None => (anywhere(roomy).or_else(|| anywhere(max_bytes))?, Encoding::Wide),
         };
-        // A short program fills only a part of the first huge page.
-        memory.prefer_huge_pages(2 << 20);
+        memory.prefer_huge_pages();
         let count = memory.range().len() >> REGION_SHIFT;
         // SAFETY: all zeros is a free, untouched region.
         let (kinds, regions) = unsafe { (Table::zeroed(count)?, Table::zeroed(count)?) };
