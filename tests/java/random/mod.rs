@@ -15,6 +15,8 @@ use expression::Type;
 
 /// Few enough for an emulated interpreter to finish within the time limit.
 const PROGRAMS_PER_LAUNCH: usize = 50;
+/// A quick campaign compiles the library's part less often.
+const PROGRAMS_PER_QUICK_LAUNCH: usize = 250;
 
 struct Generator {
     state: u64,
@@ -99,13 +101,16 @@ fn program(seed: u64) -> String {
     generator.text
 }
 
-/// Compares `count` programs, unless the environment asks for others, under each set of options.
+/// Compares `count` programs, unless the environment asks for others, under each set of options. In a quick campaign
+/// the launches take turns among the sets with `-Xbatch`, which lead a program through every tier.
 pub fn compare(vela: &Jvm, label: &str, count: u64, modes: &[&[&str]]) {
     let setting = |name, default| env::var(name).map_or(default, |value| value.parse().expect("a number"));
     let first = setting("VELA_RANDOM_SEED", 0);
     let seeds: Vec<u64> = (first..first + setting("VELA_RANDOM_COUNT", count)).collect();
     let mut failures = Vec::new();
-    for batch in seeds.chunks(PROGRAMS_PER_LAUNCH) {
+    let is_quick = env::var_os("VELA_RANDOM_QUICK").is_some();
+    let mut turns = modes.chunks(1).filter(|mode| mode[0].contains(&"-Xbatch")).cycle();
+    for batch in seeds.chunks(if is_quick { PROGRAMS_PER_QUICK_LAUNCH } else { PROGRAMS_PER_LAUNCH }) {
         let folder = scratch(&format!("{label}-{}", batch[0]));
         let file = |seed| folder.join(format!("P{seed}.java"));
         batch.iter().for_each(|&seed| fs::write(file(seed), program(seed)).unwrap());
@@ -114,7 +119,7 @@ pub fn compare(vela: &Jvm, label: &str, count: u64, modes: &[&[&str]]) {
         let arguments = ["Rounds", &range[0], &range[1]];
         let expected = Jvm::hotspot(&JDKS[0]).run(&folder, &["-XX:TieredStopAtLevel=1"], &arguments);
         assert_eq!((expected.status, expected.stdout.lines().count()), (0, batch.len()), "{}", expected.stderr);
-        for options in modes {
+        for options in if is_quick { turns.next().unwrap() } else { modes } {
             let actual = vela.run(&folder, &[*options, &["-XX:+VerifyIR"]].concat(), &arguments);
             let mut lines = actual.stdout.lines();
             let results = batch.iter().zip(expected.stdout.lines());
