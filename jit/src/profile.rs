@@ -7,8 +7,9 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
 use smallvec::SmallVec;
-use vela_classfile::BasicType;
 use vela_classfile::bytecode::{Instruction, InvokeKind, instructions};
+use vela_classfile::flow::Flow;
+use vela_classfile::{BasicType, field_types};
 
 use crate::abi::ClassId;
 use crate::masm::{Binary, Cond, Masm, Mem, Reg, Test, Width};
@@ -28,23 +29,50 @@ pub struct TypeProfile {
     pub saw_null: bool,
 }
 
+impl TypeProfile {
+    pub fn sole_class(&self) -> Option<ClassId> {
+        (self.classes.len() == 1 && self.others == 0).then(|| self.classes[0].0)
+    }
+}
+
+/// The argument whose classes a call records, counting any receiver: the first that may well be of several.
+pub(crate) fn watched_argument(kind: InvokeKind, descriptor: &[u8]) -> Option<usize> {
+    let is_open = |ty: &&[u8]| *ty == b"Ljava/lang/Object;" || ty.starts_with(b"L") && !ty.starts_with(b"Ljava/lang/");
+    let at = field_types(descriptor).0.iter().position(is_open).filter(|_| kind != InvokeKind::Dynamic)?;
+    Some(at + usize::from(kind.has_receiver()))
+}
+
+/// What stands for a bci in the record of that argument. No instruction starts there.
+pub(crate) fn argument_key(bci: u32) -> u32 {
+    bci + 1
+}
+
 pub struct Profile {
     /// The bci and the first word of each record. Word 0 counts entries.
     records: Box<[(u32, u32)]>,
+    /// The first word of each type record.
+    typed: Box<[u32]>,
     words: &'static [AtomicU32],
 }
 
-fn record_words(instruction: &Instruction) -> usize {
+/// How many plain counters an instruction has.
+fn counters(instruction: &Instruction) -> usize {
     match instruction {
         Instruction::IfZero(..) | Instruction::IfCompare(..) => 2,
         Instruction::Switch(switch) => switch.cases().len() + 1,
-        Instruction::Invoke(InvokeKind::Virtual | InvokeKind::Interface, _)
-        | Instruction::CheckCast(_)
-        | Instruction::InstanceOf(_)
-        | Instruction::ArrayLoad(BasicType::Reference)
-        | Instruction::ArrayStore(BasicType::Reference) => NULLS + 1,
         _ => 0,
     }
+}
+
+fn records_types(instruction: &Instruction) -> bool {
+    matches!(
+        instruction,
+        Instruction::Invoke(InvokeKind::Virtual | InvokeKind::Interface, _)
+            | Instruction::CheckCast(_)
+            | Instruction::InstanceOf(_)
+            | Instruction::ArrayLoad(BasicType::Reference)
+            | Instruction::ArrayStore(BasicType::Reference)
+    )
 }
 
 fn add_class(record: &[AtomicU32], class: ClassId, count: u32) {
@@ -54,16 +82,24 @@ fn add_class(record: &[AtomicU32], class: ClassId, count: u32) {
 }
 
 impl Profile {
-    /// An empty profile for a method's bytecode. `allocate` gives so many zeroed words, below 2 GB.
-    pub fn new(bytecode: &[u8], allocate: impl FnOnce(usize) -> &'static [AtomicU32]) -> Profile {
-        let (mut records, mut next) = (Vec::new(), 1);
-        for (bci, instruction) in instructions(bytecode, 0) {
-            if let words @ 1.. = record_words(&instruction) {
+    /// An empty profile for a method. `allocate` gives so many zeroed words, below 2 GB.
+    pub fn new(flow: &Flow, allocate: impl FnOnce(usize) -> &'static [AtomicU32]) -> Profile {
+        let (mut records, mut typed, mut next) = (Vec::new(), Vec::new(), 1);
+        for (bci, instruction) in instructions(flow.code.bytes, 0) {
+            let watches = matches!(instruction, Instruction::Invoke(kind, index)
+                if watched_argument(kind, flow.pool.name_and_type(index).1).is_some());
+            if let words @ 1.. = counters(&instruction) {
                 records.push((bci, next as u32));
                 next += words;
             }
+            for key in records_types(&instruction).then_some(bci).into_iter().chain(watches.then(|| argument_key(bci)))
+            {
+                records.push((key, next as u32));
+                typed.push(next as u32);
+                next += NULLS + 1;
+            }
         }
-        Profile { records: records.into(), words: allocate(next) }
+        Profile { records: records.into(), typed: typed.into(), words: allocate(next) }
     }
 
     fn record(&self, bci: u32) -> &[AtomicU32] {
@@ -108,20 +144,17 @@ impl Profile {
         }
     }
 
-    /// The first word of each type record.
-    fn type_records(&self, bytecode: &[u8]) -> impl Iterator<Item = usize> {
-        let is_typed = |bci| !matches!(vela_classfile::bytecode::decode(bytecode, bci).0, Instruction::Switch(_));
-        let typed = self.records.iter().filter(move |&&(bci, _)| self.record(bci).len() == NULLS + 1 && is_typed(bci));
-        typed.map(|&(_, start)| start as usize)
+    fn type_records(&self) -> impl Iterator<Item = usize> {
+        self.typed.iter().map(|&start| start as usize)
     }
 
     /// The words for a later run, in which the classes have other ids. One that has none is left out.
-    pub fn save(&self, bytecode: &[u8], later_id: impl Fn(ClassId) -> Option<ClassId>) -> Vec<u32> {
+    pub fn save(&self, later_id: impl Fn(ClassId) -> Option<ClassId>) -> Vec<u32> {
         // Counts shrink so that they cannot overflow from run to run, but none becomes zero.
         let shrink = (self.invocations() / SAVED_ENTRIES).max(1);
         let mut words: Vec<_> =
             self.words.iter().map(|word| word.load(Relaxed).div_ceil(shrink).min(1 << 28)).collect();
-        for start in self.type_records(bytecode) {
+        for start in self.type_records() {
             for at in (start..start + OTHERS).step_by(2) {
                 words[at] = later_id(ClassId(self.words[at].load(Relaxed))).map_or(0, |id| id.0);
             }
@@ -130,9 +163,9 @@ impl Profile {
     }
 
     /// Adds words that were saved, with those of their classes that are `known`.
-    pub fn add(&self, bytecode: &[u8], saved: &[u32], known: impl Fn(ClassId) -> Option<ClassId>) {
+    pub fn add(&self, saved: &[u32], known: impl Fn(ClassId) -> Option<ClassId>) {
         let mut counts = saved.to_vec();
-        for start in self.type_records(bytecode) {
+        for start in self.type_records() {
             for at in (start..start + OTHERS).step_by(2) {
                 let [class, count] = [at, at + 1].map(|at| std::mem::take(&mut counts[at]));
                 if let Some(class) = (class != 0).then(|| known(ClassId(class))).flatten() {
@@ -147,9 +180,9 @@ impl Profile {
             .for_each(|(word, count)| _ = word.fetch_add(count, Relaxed));
     }
 
-    /// Removes the classes that `is_dead` picks. `bytecode` is that which the profile was made for.
-    pub fn forget_classes(&self, bytecode: &[u8], is_dead: impl Fn(ClassId) -> bool) {
-        for start in self.type_records(bytecode) {
+    /// Removes the classes that `is_dead` picks.
+    pub fn forget_classes(&self, is_dead: impl Fn(ClassId) -> bool) {
+        for start in self.type_records() {
             for pair in self.words[start..][..OTHERS].chunks(2) {
                 if matches!(pair[0].load(Relaxed), class @ 1.. if is_dead(ClassId(class))) {
                     pair.iter().for_each(|word| word.store(0, Relaxed));

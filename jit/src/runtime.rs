@@ -28,6 +28,8 @@ pub enum Reason {
     Cast,
     /// An object's class was not one of those seen before.
     Class,
+    /// An argument was not of the one class that its call had passed.
+    Argument,
     /// An array's layout was not one of those seen before, or a value to be stored needed a mark.
     Layout,
     /// An object that was taken to have identity was a value.

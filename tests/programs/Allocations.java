@@ -2,7 +2,7 @@ import com.sun.management.ThreadMXBean;
 import java.lang.invoke.*;
 import java.lang.management.ManagementFactory;
 import java.util.*;
-import java.util.function.IntToLongFunction;
+import java.util.function.*;
 import java.util.stream.*;
 
 /** Code whose objects the optimizer removes. With an argument, prints the bytes that each case allocates once it is hot. */
@@ -105,7 +105,22 @@ public class Allocations {
         }
     }
 
+    static final List<ToIntFunction<Key>> MEASURES =
+            List.of(Key::x, Key::y, key -> 1, key -> -key.x(), key -> -key.y(), key -> key.x() + key.y());
+    static ToIntFunction<Key> measure = MEASURES.get(5);
+
+    static int apply(ToIntFunction<Key> function, int i) {
+        return function == null ? -1 : function.applyAsInt(new Key(i, 7));
+    }
+
+    /** Only this caller's profile says which function `apply` calls, until the last trips change it. */
+    static long sharedHelper(int i) {
+        if (i % 1000 == 0) measure = i < 32_000 ? MEASURES.get(5) : i < 36_000 ? MEASURES.get(i / 1000 % 6) : null;
+        return apply(measure, i);
+    }
+
     public static void main(String[] args) {
+        for (int i = 0; i < 2_000; i++) apply(MEASURES.get(i % 5), i);
         for (Key key : KEYS) BY_KEY.put(key, key);
         for (Key key : KEYS) BY_NUMBER.put(key.y() - 140, key);
         Map<String, IntToLongFunction> cases = new TreeMap<>(Map.of(
@@ -113,6 +128,7 @@ public class Allocations {
                 "recordKey", Allocations::recordKey, "boxedSum", Allocations::boxedSum, "stream", Allocations::stream,
                 "otherStream", Allocations::otherStream, "shortCopy", Allocations::shortCopy, "digits", Allocations::digits,
                 "finalField", Allocations::finalField));
+        cases.put("sharedHelper", Allocations::sharedHelper);
         ThreadMXBean threads = args.length > 0 ? (ThreadMXBean) ManagementFactory.getThreadMXBean() : null;
         cases.forEach((name, each) -> {
             long hash = 0, bytes = 0;

@@ -158,6 +158,15 @@ final class State {
         return cell == null ? 0 : cell.inner == null ? cell.i++ : cell.inner.i--;
     }
 
+    /** These two are shared by all programs, so only their callers' profiles know what they are given. */
+    static int area(Shape shape, int scale) {
+        return (scale & 15) == 3 ? 0 : shape.area(scale);
+    }
+
+    static int kind(int bias, Object any) {
+        return any instanceof Measured measured ? (int) measured.weight(bias) : any instanceof Square ? ((Shape) any).i : bias;
+    }
+
     void caught(RuntimeException e) {
         mix(e.getClass().getName().hashCode());
     }

@@ -8,7 +8,7 @@ public class Main {
     public static void main(String[] args) throws Exception {
         List<String> pages = List.copyOf(Harness.sources(args[0], "java.base/java/util/").values());
         Harness.run((sum, random) -> {
-            for (String page : pages.subList(0, Harness.size(160, 3))) {
+            for (String page : pages.subList(0, Harness.size(30, 3))) {
                 Document document = Jsoup.parse(page);
                 for (String query : List.of("p > a[href]", "li:nth-child(2n)", "pre:contains(new)", "tr td, p + p")) {
                     sum.add(document.select(query).text().hashCode());

@@ -166,7 +166,7 @@ impl G1 {
             estimate(&mut state.region_time, young_time.as_secs_f64() / young as f64);
             estimate(&mut state.survival, young_bytes as f64 / (young * REGION_BYTES) as f64);
         }
-        state.sizing.after_young(young_time, &outcome.copied);
+        state.sizing.after_young(young_time, &outcome.copied, space.used_regions());
         let affordable = (state.goal * YOUNG_SHARE / state.region_time) as usize;
         state.sizing.limit_eden(affordable.saturating_sub(space.young_regions()).max(affordable / 2));
         if matches!(state.phase, Phase::Marking(..) | Phase::Rebuilding(..)) && !starts {

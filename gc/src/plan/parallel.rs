@@ -64,7 +64,7 @@ impl Plan for Parallel {
             let (outcome, time) = self
                 .engine
                 .pause(heap, host, pause, |collection| young::collect(collection, sizing.tenuring(), 0, open));
-            sizing.after_young(time, &outcome.copied);
+            sizing.after_young(time, &outcome.copied, space.used_regions());
             full = outcome.out_of_room || sizing.full_is_due(space.used_regions(), regions_wanted(cause));
         }
         if full {

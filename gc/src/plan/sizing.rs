@@ -12,6 +12,9 @@ use crate::space::REGION_BYTES;
 
 const MEGABYTE: usize = (1 << 20) / REGION_BYTES;
 const MIN_EDEN: usize = 16 * MEGABYTE;
+/// Only long pauses make eden larger than this and so many times what is in use after a collection.
+const ROOMY_EDEN: usize = 64 * MEGABYTE;
+const ROOMY_EDEN_FACTOR: usize = 4;
 /// The least that a pause goal may leave of eden.
 const TINY_EDEN: usize = MEGABYTE;
 pub(super) const MIN_OLD_HEADROOM: usize = 96 * MEGABYTE;
@@ -96,7 +99,7 @@ impl Sizing {
         used > self.full_at || used + wanted.max(self.limit / 8) > self.limit
     }
 
-    pub fn after_young(&mut self, pause: Duration, copied: &[usize; AGES]) {
+    pub fn after_young(&mut self, pause: Duration, copied: &[usize; AGES], used: usize) {
         let interval = self.resumed.elapsed().saturating_sub(pause);
         self.last_copied = copied.iter().sum();
         // Objects may be copied again as long as that is little beside eden.
@@ -106,10 +109,13 @@ impl Sizing {
         if !self.eden_is_fixed {
             let share = |paused: Duration, ran: Duration| paused.as_secs_f64() / (paused + ran).as_secs_f64();
             let (now, lately) = (share(pause, interval), share(self.paused, self.ran));
+            // Where a share of all objects survives, as finalizable ones do, a larger eden only makes longer pauses.
+            let roomy = self.eden.max(ROOMY_EDEN + ROOMY_EDEN_FACTOR * used);
             let eden = match now.min(lately) {
                 0.2.. => self.eden * 3,
-                0.06.. => self.eden * 2,
-                0.03.. => self.eden * 5 / 4,
+                0.12.. => self.eden * 2,
+                0.06.. => roomy.min(self.eden * 2),
+                0.03.. => roomy.min(self.eden * 5 / 4),
                 _ if lately < 0.01 => self.eden * 7 / 8,
                 _ => self.eden,
             };

@@ -13,6 +13,7 @@ use super::control::Join;
 use super::order::BlockOrder;
 use crate::abi::{ClassId, MethodId, RuntimeCall};
 use crate::ir::{Access, Alias, Cond, Op, RefType, Resume, Type, Value};
+use crate::profile::watched_argument;
 use crate::runtime::{CallDispatch, CallInfo, Inlining, Leaf, Linker, MethodInfo, Reason};
 use crate::stubs::NativeCall;
 
@@ -40,12 +41,15 @@ const COMMON_RECEIVER: f32 = 0.3;
 impl<'a> Builder<'a> {
     pub(super) fn invoke(&mut self, kind: InvokeKind, index: u16) -> Option<Value> {
         let scope = self.scope();
-        let signature = Signature::new(scope.flow.pool.name_and_type(index).1, kind.has_receiver());
+        let descriptor = scope.flow.pool.name_and_type(index).1;
+        let signature = Signature::new(descriptor, kind.has_receiver());
         let call = self.resolved(self.runtime.call_at(scope.info.id, scope.bci, kind, index))?;
         let mut args: SmallVec<[Value; 8]> = signature.kinds().rev().map(|kind| self.pop(kind)).collect();
         args.reverse();
         args.extend(call.appendix.map(|appendix| self.object(appendix)));
-        let result = self.call(call, &args, kind.has_receiver(), Type::of(signature.result))?;
+        let watched = watched_argument(kind, descriptor).map(|at| args[at]);
+        let result =
+            self.offering(watched, |b| b.call(call, &args, kind.has_receiver(), Type::of(signature.result)))?;
         if kind == InvokeKind::Special && self.scope().flow.pool.name_and_type(index).0 == b"<init>" {
             self.finish_construction(args[0]);
         }
@@ -68,7 +72,8 @@ impl<'a> Builder<'a> {
         if call.dispatch == CallDispatch::Direct {
             return self.call_direct(call.method, args, result);
         }
-        match self.sole_target(&call, args[0]) {
+        let target = self.sole_target(&call, args[0]);
+        match target.or_else(|| self.ask_callers(args[0]).then(|| self.sole_target(&call, args[0]))?) {
             Some(target) => self.call_direct(target, args, result),
             None => self.call_by_profile(&call, args, result),
         }

@@ -112,6 +112,9 @@ impl Builder<'_> {
 
     /// Narrows the object to what the profile has seen. Goes on where it is not null, and adds any null to `join`.
     fn speculate_on(&mut self, object: Value, join: &mut Join, if_null: Value) -> Option<()> {
+        if self.ask_callers(object) {
+            return Some(());
+        }
         let profile = self.type_profile().filter(|profile| !profile.classes.is_empty());
         let null = self.e.graph.null();
         if profile.as_ref().is_some_and(|profile| !profile.saw_null) && self.may_assume(Reason::Null) {
@@ -121,8 +124,7 @@ impl Builder<'_> {
             self.arrive(join, if_null);
             self.resume(present).then_some(())?;
         }
-        if let Some(TypeProfile { classes, others: 0, .. }) = profile
-            && let [(seen, _)] = classes[..]
+        if let Some(seen) = profile.and_then(|profile| profile.sole_class())
             && self.may_assume(Reason::Class)
             && self.e.is_instance(object, seen).is_none()
         {
@@ -199,8 +201,7 @@ impl Builder<'_> {
             return Some(());
         }
         let class = self.class_of(array);
-        if let Some(TypeProfile { classes, others: 0, .. }) = self.type_profile()
-            && let [(seen, _)] = classes[..]
+        if let Some(seen) = self.type_profile().and_then(|profile| profile.sole_class())
             && self.may_assume(Reason::Class)
             && self.e.graph.as_class(class).is_none()
         {

@@ -5,6 +5,7 @@
 //! a reason is not speculated on again for that reason.
 
 mod allocations;
+mod arguments;
 mod branches;
 mod by_parts;
 mod calls;
@@ -59,6 +60,8 @@ struct Builder<'a> {
     /// About how often the current block runs for each entry to the compiled code.
     frequency: f32,
     inlined_bytes: u32,
+    /// Of the calls that are being built.
+    offers: Vec<arguments::Offer>,
     /// The paths that meet in each block that merges any.
     merges: FxHashMap<Block, SmallVec<[Path; 2]>>,
     orders: FxHashMap<MethodId, Option<Rc<BlockOrder>>>,
@@ -88,6 +91,7 @@ pub fn run(unit: &mut Unit, request: Request, may_inline: bool, stress: Option<S
         scopes: Vec::new(),
         frequency: 1.0,
         inlined_bytes: 0,
+        offers: Vec::new(),
         merges: FxHashMap::default(),
         orders: FxHashMap::default(),
         aliases: FxHashMap::default(),

@@ -117,6 +117,13 @@ impl<'a> T<'a> {
         profile::count(&mut *self.m, record.plus(4 * word as i32));
     }
 
+    fn record_type_at(&mut self, key: u32, object: Operand) {
+        let [record, register] = reserved(self.m.registers());
+        self.m.mov32(record, self.tier.method.profile.address(key));
+        self.m.mov64(register, object);
+        self.m.call(Callee::Code(self.stubs.record_type));
+    }
+
     fn jump_to_bci(&mut self, bci: u32) {
         self.m.jump(self.tier.blocks[self.tier.method.flow.block_at(bci)]);
     }
@@ -177,10 +184,7 @@ impl<'a> Tier<'a> for Compiling<'a> {
     }
 
     fn record_type(t: &mut T<'a>, object: Operand) {
-        let [record, register] = reserved(t.m.registers());
-        t.m.mov32(record, t.tier.method.profile.address(t.bci));
-        t.m.mov64(register, object);
-        t.m.call(Callee::Code(t.stubs.record_type));
+        t.record_type_at(t.bci, object);
     }
 
     fn branch(t: &mut T<'a>, test: Option<Test>, target: u32) {
@@ -221,6 +225,11 @@ impl<'a> Tier<'a> for Compiling<'a> {
         t.synchronize_below(slots);
         t.spill_registers();
         let site = t.site(index, ready_bit(kind));
+        if let Some(watched) = profile::watched_argument(kind, t.descriptor(index)) {
+            let below: u32 = signature.kinds().take(watched).map(Kind::slots).sum();
+            let argument = t.operand(first + below as usize);
+            t.record_type_at(profile::argument_key(t.bci), argument);
+        }
         let receiver = if kind.has_receiver() { t.operand(first) } else { Operand::Imm(0) };
         t.select_callee(kind, site, receiver);
         // A callee ignores an argument too many, so a site that may turn out to have an appendix always passes one.

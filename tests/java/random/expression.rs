@@ -170,7 +170,7 @@ impl Generator {
     }
 
     fn call(&mut self, of: Type, a: &str) -> String {
-        match self.below(7) {
+        match self.below(9) {
             0 if self.callees > 0 && self.repeats == 1 => {
                 format!("m{}(s, (int) {a}, j1, d1, {})", self.below(self.callees), self.shape())
             }
@@ -179,6 +179,8 @@ impl Generator {
             3 => format!("s.operator.applyAsInt((int) {a})"),
             4 => format!("Long.valueOf((long) {a}).hashCode()"),
             5 => format!("s.text.charAt((int) {a} & 15)"),
+            6 => format!("State.area({}, (int) {a})", self.shape()),
+            7 => format!("State.kind((int) {a}, {})", if self.one_in(4) { "s.box".into() } else { self.shape() }),
             _ => format!("{}{}", self.variable(of), self.word("++ --")),
         }
     }

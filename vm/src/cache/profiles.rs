@@ -25,7 +25,7 @@ impl Saved {
     pub fn add_to(&self, method: &Method) {
         let live = |id| Some(id).filter(|&id| Class::from_id(id).is_linked());
         if let Some(profile) = method.body().profile.get() {
-            profile.add(method.body().bytecode, &self.words, live);
+            profile.add(&self.words, live);
         }
     }
 }
@@ -41,7 +41,7 @@ pub(super) fn copy(copies: &Copies) -> Table {
         let body = method.body.get().filter(|body| body.optimizer.has_been_compiled())?;
         let mut traps = body.optimizer.traps();
         traps.retain(|trap| trap.reason != Reason::Unresolved);
-        Some((copy.id(), Saved { words: body.profile.get()?.save(body.bytecode, moved), traps }))
+        Some((copy.id(), Saved { words: body.profile.get()?.save(moved), traps }))
     };
     super::table(
         copies.iter().flat_map(|(&id, copy)| Class::from_id(id).methods.iter().zip(copy.methods)).filter_map(save),

@@ -184,7 +184,7 @@ fn compile_baseline(method: &'static Method) -> Option<&'static Blob> {
     *body.baseline.get_or_init(|| {
         let (flow, signature) = (method.analyse(), method.signature());
         let words = |count| method.holder().arena.place_all((0..count).map(|_| AtomicU32::new(0)));
-        let profile = body.profile.get_or_init(|| Profile::new(flow.code.bytes, words));
+        let profile = body.profile.get_or_init(|| Profile::new(&flow, words));
         let (id, bytecode) = (method.id(), body.bytecode);
         let site = |index| method.holder().site(index);
         let input = template::Method { id, signature: &signature, flow: &flow, bytecode, site: &site, profile };
@@ -208,8 +208,8 @@ static PROFILED_METHODS: parking_lot::Mutex<Vec<&'static Method>> = parking_lot:
 pub(crate) fn forget_dead() {
     let mut methods = PROFILED_METHODS.lock();
     methods.retain(|method| !method.holder().arena.is_dead());
-    for (body, profile) in methods.iter().filter_map(|method| Some((method.body(), method.body().profile.get()?))) {
-        profile.forget_classes(body.bytecode, |class| Class::from_id(class).arena.is_dead());
+    for profile in methods.iter().filter_map(|method| method.body().profile.get()) {
+        profile.forget_classes(|class| Class::from_id(class).arena.is_dead());
     }
 }
 
