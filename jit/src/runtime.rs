@@ -232,6 +232,12 @@ pub enum Leaf {
     AreSame,
     FloatRemainder,
     DoubleRemainder,
+    /// These five give what the methods of `Math` give in the lower tiers.
+    Exp,
+    Log,
+    Sin,
+    Cos,
+    Pow,
 }
 
 /// Classes that intrinsics need.

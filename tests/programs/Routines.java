@@ -81,9 +81,14 @@ public class Routines {
             System.out.println(line);
         }
         int inexact = 0;
+        double[] first = new double[50];
         for (int i = 1; i < 30_000; i++) {
             double x = 1.0 / i;
             if (Math.pow(x, 2) != x * x || Math.pow(x, 0.5) != Math.sqrt(x)) inexact++;
+            // No tier has results of its own.
+            double y = i % 50 / 7.0, sum = Math.exp(y) + 3 * Math.log(y + 1) + 5 * Math.sin(y) + Math.cos(y) + Math.pow(y, 1.3);
+            if (i <= 50) first[i % 50] = sum;
+            if (sum != first[i % 50]) inexact++;
         }
         System.out.println(inexact);
         double[] special = {0, -0.0, 1, -1, 2, -3, 0.5, Double.POSITIVE_INFINITY, Double.NEGATIVE_INFINITY, Double.NaN};

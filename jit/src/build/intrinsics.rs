@@ -35,6 +35,13 @@ impl Builder<'_> {
         let result = Type::of(info.signature.result);
         let class = holder.strip_prefix("java/lang/").unwrap_or(holder);
         match (class, name, args) {
+            ("Math", "exp", [_]) => Some(self.leaf(Leaf::Exp, None, result, args)),
+            ("Math", "log", [_]) => Some(self.leaf(Leaf::Log, None, result, args)),
+            ("Math", "sin", [_]) => Some(self.leaf(Leaf::Sin, None, result, args)),
+            ("Math", "cos", [_]) => Some(self.leaf(Leaf::Cos, None, result, args)),
+            ("Math", "pow", [_, _]) => {
+                self.math(name, result, args).or_else(|| Some(self.leaf(Leaf::Pow, None, result, args)))
+            }
             ("Math" | "StrictMath", ..) => self.math(name, result, args),
             ("Integer" | "Long" | "jdk/internal/util/DecimalDigits", "stringSize", &[x]) => {
                 Some(self.decimal_length(x))

@@ -4,6 +4,7 @@ use vela_gc::Object;
 use vela_jit::runtime::Leaf;
 
 use crate::object::identity::are_same_objects;
+use crate::routines::math;
 use crate::vm;
 
 pub(super) fn address(leaf: Leaf) -> usize {
@@ -17,6 +18,11 @@ pub(super) fn address(leaf: Leaf) -> usize {
         Leaf::AreSame => are_same as *const (),
         Leaf::FloatRemainder => float_remainder as *const (),
         Leaf::DoubleRemainder => double_remainder as *const (),
+        Leaf::Exp => math::exp as *const (),
+        Leaf::Log => math::log as *const (),
+        Leaf::Sin => math::sin as *const (),
+        Leaf::Cos => math::cos as *const (),
+        Leaf::Pow => math::pow as *const (),
     };
     function as usize
 }

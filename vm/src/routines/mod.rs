@@ -1,5 +1,5 @@
 //! Methods of the class library that run as Rust, in every tier: checksums, digests, ciphers, Base64, large products
-//! and exponentials. Processors have instructions for these, or wider words, that Java cannot name.
+//! and elementary functions. Processors have instructions for these, or wider words, that Java cannot name.
 //!
 //! A routine reaches no safepoint. It gives `None`, before it has had any effect, to leave the call to the method's own
 //! code, as it does wherever that would throw.
@@ -7,6 +7,7 @@
 mod base64;
 mod big_integer;
 mod ciphers;
+pub(crate) mod math;
 
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
@@ -99,17 +100,6 @@ fn adler32(start: u64, bytes: &[u8]) -> Option<u64> {
     Some(hasher.finish().into())
 }
 
-/// Java differs from C in that 1 to an infinite or undefined power is undefined, and that squares and roots are exactly
-/// rounded.
-fn power(base: f64, exponent: f64) -> f64 {
-    match exponent {
-        2.0 => base * base,
-        0.5 if base > 0.0 => base.sqrt(),
-        _ if base.abs() == 1.0 && !exponent.is_finite() => f64::NAN,
-        _ => base.powf(exponent),
-    }
-}
-
 /// `StringLatin1.indexOf`, for which a searcher is worth building only over a long text.
 fn index_of(a: Arguments) -> Option<u64> {
     const LONG: usize = 256;
@@ -145,9 +135,11 @@ pub(crate) fn find(method: &Method) -> Option<usize> {
     }
     let routine = routines! {
         b"java/lang/Math" {
-            b"exp" b"(D)D" => |a| Some(a.double(0).exp().to_bits()),
-            b"log" b"(D)D" => |a| Some(a.double(0).ln().to_bits()),
-            b"pow" b"(DD)D" => |a| Some(power(a.double(0), a.double(1)).to_bits()),
+            b"exp" b"(D)D" => |a| Some(math::exp(a.double(0)).to_bits()),
+            b"log" b"(D)D" => |a| Some(math::log(a.double(0)).to_bits()),
+            b"sin" b"(D)D" => |a| Some(math::sin(a.double(0)).to_bits()),
+            b"cos" b"(D)D" => |a| Some(math::cos(a.double(0)).to_bits()),
+            b"pow" b"(DD)D" => |a| Some(math::pow(a.double(0), a.double(1)).to_bits()),
         }
         b"java/lang/StringLatin1" {
             b"indexOf" b"([BI[BII)I" => index_of,
