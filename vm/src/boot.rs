@@ -36,6 +36,13 @@ pub(crate) fn can_throw() -> bool {
     CAN_THROW.load(Relaxed)
 }
 
+static HAS_STARTED: AtomicBool = AtomicBool::new(false);
+
+/// Whether the library has been through its start-up phases.
+pub(crate) fn has_started() -> bool {
+    HAS_STARTED.load(Relaxed)
+}
+
 pub fn is_created() -> bool {
     VM.get().is_some()
 }
@@ -96,7 +103,7 @@ pub fn start(t: &Mutator) -> Throws<()> {
     // What follows then gets the same identity hashes with the cache as without.
     t.restart_hashes();
     crate::sampler::start();
-    t.call_static(system, "initPhase3", "()V", &[]).map(drop)
+    t.call_static(system, "initPhase3", "()V", &[]).map(|_| HAS_STARTED.store(true, Relaxed))
 }
 
 fn set_unsafe_constants(t: &Mutator) -> Throws<()> {

@@ -20,7 +20,7 @@ use crate::link::invoke::{Linker, polymorphic};
 use crate::link::site;
 use crate::options::{Mode, Tier};
 use crate::thread::continuation;
-use crate::{Class, Handle, Method, Mutator, Throws, library, optimizer, routines, vm};
+use crate::{Class, Handle, Method, Mutator, Throws, boot, library, optimizer, routines, vm};
 
 /// How many entries and loop iterations a method gets in a tier before it moves on.
 struct Budget {
@@ -28,7 +28,8 @@ struct Budget {
     loops: i32,
 }
 
-const INTERPRETED: Budget = Budget { entries: 60, loops: 400 };
+/// About what it takes for interpreting to cost as much as compiling.
+const INTERPRETED: Budget = Budget { entries: 300, loops: 1_500 };
 const PROFILED: Budget = Budget { entries: 3_000, loops: 30_000 };
 /// With a profile from an earlier run.
 const KNOWN: Budget = Budget { entries: 1_000, loops: 10_000 };
@@ -87,7 +88,8 @@ pub(super) fn enter(t: &Mutator, method: &'static Method, frame: &Frame) -> Thro
 }
 
 fn optimize(t: &Mutator, method: &'static Method, loop_head: Option<u32>) {
-    if highest_tier() == Tier::Optimizer {
+    // Waking the optimizer costs more than it could save of the library's start.
+    if highest_tier() == Tier::Optimizer && (boot::has_started() || vm().options.mode == Mode::Compile) {
         optimizer::request(t, method, loop_head);
     }
 }
@@ -174,7 +176,7 @@ impl Metadata for Headers {
     }
 }
 
-/// Compiles on the calling thread, which takes about as long as interpreting the method a few dozen times.
+/// Compiles on the calling thread.
 fn compile_baseline(method: &'static Method) -> Option<&'static Blob> {
     if highest_tier() < Tier::Baseline {
         grant(method, &UNLIMITED, Tier::Baseline);

@@ -42,10 +42,8 @@ pub(crate) fn reserve() -> std::io::Result<()> {
         }
     }
     let metadata = start..CACHE.start;
-    // A short program touches only about half of the pages in the first few megabytes.
-    let huge = start + 2 * HUGE_PAGE_BYTES..metadata.end;
     // SAFETY: the advice changes no contents, and may be refused.
-    unsafe { libc::madvise(huge.start as *mut _, huge.len(), libc::MADV_HUGEPAGE) };
+    unsafe { libc::madvise(start as *mut _, metadata.len(), libc::MADV_HUGEPAGE) };
     METADATA_BYTES.store(metadata.len(), Relaxed);
     *FREE.lock() = Ranges::new(metadata);
     Ok(())
