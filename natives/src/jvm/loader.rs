@@ -85,6 +85,7 @@ exports! {
             class_data,
         };
         let class = lookup.loader.define(t, class_file(bytes, length).into(), how)?;
+        class_data.inspect(|data| vela_vm::cache::forms::note(class, data.class(t)));
         if initialize { class.initialize(t)? } else { class.link(t)? }
         class.mirror()
     }

@@ -6,6 +6,7 @@
 
 pub(crate) mod classes;
 mod files;
+pub mod forms;
 pub mod lambdas;
 pub mod objects;
 pub(crate) mod profiles;
@@ -30,6 +31,7 @@ const LIBRARY_CLASSES: usize = 520;
 struct Contents {
     classes: classes::Table,
     lambdas: lambdas::Table,
+    forms: forms::Table,
     profiles: profiles::Table,
     modules: Option<objects::Graph>,
     /// The hashes of later classes must differ from those of these.
@@ -106,6 +108,7 @@ fn copy(t: &Mutator, kept: &[classes::Kept]) -> usize {
     let contents = Contents {
         classes,
         lambdas: lambdas::copy(&copies),
+        forms: forms::copy(),
         profiles: profiles::copy(&copies),
         modules: objects::copy(),
         next_serial: supertypes::SERIAL.load(Relaxed),

@@ -298,6 +298,7 @@ fn build(
             && declares_finalizer(&file).unwrap_or(superclass.is_some_and(|parent| parent.has_finalizer)),
         fields: fields.into(),
         methods,
+        method_keys: methods.iter().map(|method| method.key as u16).collect(),
         fields_end,
         ..Class::outline(header, name, ClassKind::Declared(file), module, superclass, interfaces, &vtable)
     };
@@ -369,6 +370,7 @@ impl Class {
             elements: None,
             fields: Box::default(),
             methods: &[],
+            method_keys: Box::default(),
             subtypes: Mutex::default(),
             linkage: Default::default(),
             nest_host: OnceLock::new(),

@@ -147,7 +147,8 @@ impl Class {
     }
 
     fn declared(&self, selector: &Selector) -> Option<&'static Method> {
-        self.methods.iter().find(|method| selector.matches(method))
+        let likely = self.method_keys.iter().zip(self.methods).filter(|&(&key, _)| key == selector.key as u16);
+        likely.map(|(_, method)| method).find(|method| selector.matches(method))
     }
 
     /// Method lookup in a class or an interface, with no access check.

@@ -67,6 +67,8 @@ pub struct Class {
     /// The declared fields in the file's order, then any that the VM adds.
     pub fields: Box<[Field]>,
     pub methods: &'static [Method],
+    /// Part of each one's key, close together so that a search touches little memory.
+    method_keys: Box<[u16]>,
     /// The linked classes and interfaces that directly extend or implement this one.
     pub subtypes: Mutex<Vec<&'static Class>>,
     pub(crate) linkage: Linkage,

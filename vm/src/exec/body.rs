@@ -19,7 +19,7 @@ pub struct Body {
     pub code: Option<Code<'static>>,
     /// The bytes of `code`, with each `invokedynamic`'s site index for its operands.
     pub bytecode: &'static [u8],
-    flow: OnceLock<Flow<'static>>,
+    flow: OnceLock<Box<Flow<'static>>>,
     /// The slots that hold references, by bci and whether a call is under way.
     references: Mutex<FxHashMap<(u32, bool), Vec<u32>>>,
     pub profile: OnceLock<Profile>,
@@ -76,7 +76,7 @@ impl Method {
 
     /// The analysis of a method that has code, kept from now on.
     pub fn flow(&self) -> &Flow<'static> {
-        self.body().flow.get_or_init(|| self.analyse())
+        self.body().flow.get_or_init(|| Box::new(self.analyse()))
     }
 
     /// The kind of each frame slot that is live before the instruction at `bci`. If that is a call which is under way,

@@ -122,6 +122,9 @@ pub fn resolve(t: &Mutator, member: Handle, caller: Option<&'static Class>) -> T
     };
     let (class, name, descriptor) = (Class::of_mirror(t, class), name.to_utf8(t), descriptor(t, of_type));
     class.link(t)?;
+    if let Some(form) = crate::cache::forms::find(t, class, &name, &descriptor)? {
+        return set_method(t, member, form, form.holder(), false);
+    }
     let flags = member.get::<i32>(t, layout.flags);
     let reference = Reference { from: caller, class, name: &name, descriptor: &descriptor };
     let kind = match flags >> KIND_SHIFT & 15 {

@@ -124,6 +124,7 @@ impl Arena {
         }
         if contents.chunk.start.next_multiple_of(alignment) + bytes >= contents.chunk.end {
             contents.chunk = low::take(bytes.max(CHUNK_BYTES));
+            low::prepare_to_fill(contents.chunk.clone());
         }
         let start = contents.chunk.start.next_multiple_of(alignment);
         contents.chunk.start = start + bytes;

@@ -15,6 +15,8 @@ pub const WEAK_ROOTS: Range<usize> = 0x7000_0000..CODE_INDEX.start;
 pub const STRONG_ROOTS: Range<usize> = 0x6800_0000..WEAK_ROOTS.start;
 /// For images of the start-up cache.
 pub const CACHE: Range<usize> = 0x6000_0000..STRONG_ROOTS.start;
+/// The largest of the small pages that a kernel may use.
+const PAGE_BYTES: usize = 64 << 10;
 pub const HUGE_PAGE_BYTES: usize = 2 << 20;
 /// Metadata has what lies below, from here or from above the heap of a host program that is not position-independent.
 const LOWEST: usize = 0x2000_0000;
@@ -43,19 +45,23 @@ pub(crate) fn reserve() -> std::io::Result<()> {
     }
     let metadata = start..CACHE.start;
     // SAFETY: the advice changes no contents, and may be refused.
-    unsafe { libc::madvise(start as *mut _, metadata.len(), libc::MADV_HUGEPAGE) };
+    unsafe {
+        libc::madvise(start as *mut _, metadata.len(), libc::MADV_HUGEPAGE);
+        // A short program leaves half of the second huge page unused.
+        libc::madvise((start + HUGE_PAGE_BYTES) as *mut _, HUGE_PAGE_BYTES, libc::MADV_NOHUGEPAGE);
+    }
     METADATA_BYTES.store(metadata.len(), Relaxed);
     *FREE.lock() = Ranges::new(metadata);
     Ok(())
 }
 
-/// Commits a range that is about to be written from end to end, in huge pages as far as it fills them.
+/// Commits a range that is about to be used from end to end, in huge pages as far as it fills them.
 pub(crate) fn prepare_to_fill(range: Range<usize>) {
-    let whole = range.len() / HUGE_PAGE_BYTES * HUGE_PAGE_BYTES;
+    let (whole, start) = (range.len() / HUGE_PAGE_BYTES * HUGE_PAGE_BYTES, range.start / PAGE_BYTES * PAGE_BYTES);
     // SAFETY: the advice changes no contents, and may be refused.
     unsafe {
-        libc::madvise(range.start as *mut _, whole, libc::MADV_HUGEPAGE);
-        libc::madvise(range.start as *mut _, range.len(), libc::MADV_POPULATE_WRITE);
+        libc::madvise(start as *mut _, whole, libc::MADV_HUGEPAGE);
+        libc::madvise(start as *mut _, range.end - start, libc::MADV_POPULATE_WRITE);
     }
 }
 

@@ -53,10 +53,12 @@ impl Mutator {
 
     /// The interned string that equals `string`, or else the hash under which to enter that.
     fn find_interned(&self, table: &HashTable<(u64, Root)>, string: Handle) -> Result<Handle<'_>, u64> {
-        let contents = string.string_bytes(self);
-        let hash = FxBuildHasher.hash_one(&contents);
+        // SAFETY: no safepoint comes while the bytes are in use.
+        let contents = unsafe { string.borrow_bytes(self) };
+        let hash = FxBuildHasher.hash_one(contents);
         let same = |&(other, root): &(u64, Root)| {
-            other == hash && root.get(self).is_some_and(|interned| interned.string_bytes(self) == contents)
+            // SAFETY: as above.
+            other == hash && root.get(self).is_some_and(|interned| unsafe { interned.borrow_bytes(self) } == contents)
         };
         table.find(hash, same).and_then(|(_, root)| root.get(self)).ok_or(hash)
     }
@@ -95,11 +97,20 @@ impl Handle<'_> {
         (self.reference(t, layout.value).expect("a constructed string"), self.get::<u8>(t, layout.coder) == UTF16)
     }
 
-    fn string_bytes(self, t: &Mutator) -> (Vec<u8>, bool) {
+    /// # Safety
+    /// The bytes move at a safepoint.
+    unsafe fn borrow_bytes<'a>(self, t: &Mutator) -> (&'a [u8], bool) {
         t.scope(|t| {
             let (value, wide) = self.string_value(t);
-            (value.to_vec(t), wide)
+            // SAFETY: it is an array of so many bytes, which do not change.
+            (unsafe { std::slice::from_raw_parts(value.object(t).elements() as *const u8, value.length(t)) }, wide)
         })
+    }
+
+    fn string_bytes(self, t: &Mutator) -> (Vec<u8>, bool) {
+        // SAFETY: they are copied at once.
+        let (bytes, wide) = unsafe { self.borrow_bytes(t) };
+        (bytes.to_vec(), wide)
     }
 
     pub fn string_length(self, t: &Mutator) -> usize {
