@@ -65,12 +65,17 @@ fn it_is_used_and_freezes_nothing() {
         );
         let loaded = succeed(&mut program.command(Jvm::vela(home).command(), &["-verbose:class"]));
         assert!(loaded.contains("source: the start-up cache") && !loaded.contains("SystemModules$"), "{loaded}");
+        assert!(loaded.lines().any(|line| line.contains("LambdaForm$DMH") && line.ends_with("cache")), "{loaded}");
         let german = ["-Duser.language=de", "-Duser.country=DE", "-Dwho=b"];
         let changed =
             program.check(home, &german, |run| run.env("TZ", "Asia/Tokyo").current_dir(program.folder.join("classes")));
         assert_has(&changed, &["1.234,5 de_DE Asia/Tokyo", "b null []", "\nclasses\n"]);
     }
-    for options in [&["--limit-modules=java.base,java.sql"][..], &["-XX:-UseCompressedOops"], &["-XX:+UseZGC"]] {
+    let rights =
+        ["--add-opens=java.base/java.lang=ALL-UNNAMED", "--add-exports=java.base/jdk.internal.misc=ALL-UNNAMED"];
+    for options in
+        [&["--limit-modules=java.base,java.sql"][..], &rights, &[], &["-XX:-UseCompressedOops"], &["-XX:+UseZGC"]]
+    {
         program.check(&JDKS[0], options, |run| run);
     }
     for file in program.files() {

@@ -31,6 +31,19 @@ public class Cached {
                     && ModuleLayer.boot().configuration().modules().containsAll(resolved.reads());
             String loader = module.getClassLoader() == null ? "boot" : module.getClassLoader().getName();
             System.out.println(module + " " + loader + " " + resolved.reads().size() + " " + descriptor.exports().size() + " " + consistent);
+            Set<String> packages = new TreeSet<>(module.getPackages());
+            packages.removeIf(name -> !module.isExported(name, Cached.class.getModule()));
+            long read = ModuleLayer.boot().modules().stream().filter(module::canRead).count();
+            System.out.println(packages.hashCode() + " " + read + " " + module.isOpen("java.lang", Cached.class.getModule()));
+        }
+        for (Class<?> service : List.of(java.nio.file.spi.FileSystemProvider.class, java.util.spi.ToolProvider.class)) {
+            System.out.println(ServiceLoader.load(service).stream().map(each -> each.type().getName()).sorted().toList());
+        }
+        System.out.println(java.sql.Date.class.getModule() + " " + String.class.getModule() + " " + int[].class.getModule());
+        try {
+            MethodHandles.lookup().findClass("jdk.internal.misc.VM");
+        } catch (IllegalAccessException e) {
+            System.out.println("not exported");
         }
     }
 }

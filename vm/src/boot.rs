@@ -99,7 +99,7 @@ pub fn start(t: &Mutator) -> Throws<()> {
     if t.call_static(system, "initPhase2", "(ZZ)I", &[false.into(), false.into()])?.integer() != 0 {
         std::process::exit(1);
     }
-    t.scope(cache::objects::capture)?;
+    t.scope(cache::modules::capture)?;
     // What follows then gets the same identity hashes with the cache as without.
     t.restart_hashes();
     crate::sampler::start();

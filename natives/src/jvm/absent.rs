@@ -41,7 +41,7 @@ macro_rules! unsupported {
 }
 
 unsupported! {
-    JVM_DefineArchivedModules JVM_DumpClassListToFile JVM_DumpDynamicArchive
+    JVM_DumpClassListToFile JVM_DumpDynamicArchive
 }
 
 // What the JDK's verifier for old class files would ask. Vela never loads it.

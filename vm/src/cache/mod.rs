@@ -8,7 +8,8 @@ pub(crate) mod classes;
 mod files;
 pub mod forms;
 pub mod lambdas;
-pub mod objects;
+pub mod modules;
+mod objects;
 pub(crate) mod profiles;
 mod region;
 
@@ -33,7 +34,7 @@ struct Contents {
     lambdas: lambdas::Table,
     forms: forms::Table,
     profiles: profiles::Table,
-    modules: Option<objects::Graph>,
+    modules: Vec<modules::Saved>,
     /// The hashes of later classes must differ from those of these.
     next_serial: u32,
 }
@@ -110,7 +111,7 @@ fn copy(t: &Mutator, kept: &[classes::Kept]) -> usize {
         lambdas: lambdas::copy(&copies),
         forms: forms::copy(),
         profiles: profiles::copy(&copies),
-        modules: objects::copy(),
+        modules: modules::copy(),
         next_serial: supertypes::SERIAL.load(Relaxed),
     };
     Box::into_raw(Box::new(contents)) as usize

@@ -54,7 +54,7 @@ pub struct MethodState {
     /// The code that is not retired.
     code: Mutex<Vec<(Start, Optimized)>>,
     /// Set once a caller has wanted to pass values by their parts.
-    convention: OnceLock<Convention>,
+    convention: OnceLock<Box<Convention>>,
     traps: Mutex<Vec<Trap>>,
     is_requested: AtomicBool,
     compilations: AtomicU32,

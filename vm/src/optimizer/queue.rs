@@ -163,7 +163,7 @@ fn compile(thread: &'static Thread, method: &'static Method, start: Start) {
     let request = Request {
         method: method.id(),
         osr_bci,
-        convention: state.convention.get().filter(|_| start == Start::ByParts),
+        convention: state.convention.get().filter(|_| start == Start::ByParts).map(|own| &**own),
     };
     let result = match earlier < MOST_COMPILATIONS {
         true => pipeline::compile(&view, &vm().target, request, &options, &mut log),

@@ -339,7 +339,8 @@ impl Runtime for View {
 
     fn convention(&self, method: MethodId) -> Option<&'static Convention> {
         let known = &Method::from_id(method).body().optimizer.convention;
-        known.get().or_else(|| Convention::of(self, &vm().target, method).map(|found| known.get_or_init(|| found)))
+        let make = || Convention::of(self, &vm().target, method).map(|found| known.get_or_init(|| Box::new(found)));
+        known.get().or_else(make).map(|own| &**own)
     }
 
     fn has_special_arrays(&self) -> bool {

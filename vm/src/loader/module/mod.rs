@@ -1,10 +1,13 @@
 //! Run-time modules (JVMS 5.3.6): what each reads and exports. The library builds the graph and mirrors it here.
 
+mod snapshot;
+
 use std::sync::{LazyLock, OnceLock};
 
 use parking_lot::Mutex;
 use slab::Slab;
 
+pub(crate) use self::snapshot::{Snapshot, restore, snapshot};
 use super::Loader;
 use crate::symbol::{Symbol, dotted};
 use crate::{Class, Handle, Mutator, Root, Throws, library, throw};
@@ -32,11 +35,27 @@ pub enum Target<'s> {
     Module(Handle<'s>),
 }
 
-#[derive(Default)]
-struct Audience {
+#[derive(Clone)]
+struct Audience<M = &'static Module> {
     everyone: bool,
     all_unnamed: bool,
-    modules: Vec<&'static Module>,
+    modules: Vec<M>,
+}
+
+impl Default for Audience {
+    fn default() -> Self {
+        Audience { everyone: false, all_unnamed: false, modules: Vec::new() }
+    }
+}
+
+impl<M> Audience<M> {
+    fn map<N>(&self, convert: impl Fn(&M) -> N) -> Audience<N> {
+        Audience {
+            everyone: self.everyone,
+            all_unnamed: self.all_unnamed,
+            modules: self.modules.iter().map(convert).collect(),
+        }
+    }
 }
 
 impl Audience {
@@ -184,16 +203,25 @@ impl Module {
                 );
             }
         }
-        let module: &'static Module =
-            if is_base { &BASE } else { loader.arena.own(Module::new(Some(name), loader, is_open)) };
-        if let Some(version) = version {
-            module.version.get_or_init(|| symbol(version));
-        }
-        let package = |name| (symbol(name), loader.arena.own(Package { module, exports: Mutex::default() }));
-        loader.packages.write().extend(packages.into_iter().map(package));
-        object.set(t, library().module.index, NAMED.lock().insert(module) as u32 + 1);
+        let module = Module::register(t, object, name, is_open, version.map(symbol));
+        module.add_packages(packages.into_iter().map(|name| (symbol(name), Audience::default())));
         module.bind(t, object);
         Ok(())
+    }
+
+    fn register(t: &Mutator, object: Handle, name: Symbol, is_open: bool, version: Option<Symbol>) -> &'static Module {
+        let loader = Loader::of(t, object.reference(t, library().module.loader));
+        let module: &'static Module =
+            if name == "java.base" { &BASE } else { loader.arena.own(Module::new(Some(name), loader, is_open)) };
+        version.map(|version| module.version.get_or_init(|| version));
+        object.set(t, library().module.index, NAMED.lock().insert(module) as u32 + 1);
+        module
+    }
+
+    fn add_packages(&'static self, packages: impl Iterator<Item = (Symbol, Audience)>) {
+        let own =
+            |(name, exports)| (name, self.loader.arena.own(Package { module: self, exports: Mutex::new(exports) }));
+        self.loader.packages.write().extend(packages.map(own));
     }
 
     pub fn add_reads(&self, t: &Mutator, target: Target) {
