@@ -43,6 +43,7 @@ pub(crate) fn find(t: &Mutator, holder: &Class, name: &[u8], descriptor: &[u8]) 
 pub fn note(class: &Class, data: &Class) {
     if data.name == "java/lang/invoke/LambdaForm"
         && super::is_on()
+        && crate::vm().jdk.version <= super::modules::NEWEST_JDK
         && class.loader.is_boot()
         && class.name.starts_with(b"java/lang/invoke/LambdaForm$")
         && let Some(method) = class.methods.iter().find(|method| PLAIN.iter().any(|&name| method.name() == name))
