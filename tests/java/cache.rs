@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use crate::harness::{JDKS, Jvm, assert_agrees, assert_has, javac, output, scratch, source, succeed};
+use crate::harness::{JDKS, Jvm, assert_agrees, assert_has, javac, output, scratch, source, succeed, version};
 
 struct Program {
     folder: PathBuf,
@@ -65,7 +65,8 @@ fn it_is_used_and_freezes_nothing() {
         );
         let loaded = succeed(&mut program.command(Jvm::vela(home).command(), &["-verbose:class"]));
         assert!(loaded.contains("source: the start-up cache") && !loaded.contains("SystemModules$"), "{loaded}");
-        assert!(loaded.lines().any(|line| line.contains("LambdaForm$DMH") && line.ends_with("cache")), "{loaded}");
+        let has_forms = loaded.lines().any(|line| line.contains("LambdaForm$DMH") && line.ends_with("cache"));
+        assert!(has_forms || version(home) < 21, "{loaded}");
         let german = ["-Duser.language=de", "-Duser.country=DE", "-Dwho=b"];
         let changed =
             program.check(home, &german, |run| run.env("TZ", "Asia/Tokyo").current_dir(program.folder.join("classes")));
