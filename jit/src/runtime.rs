@@ -232,11 +232,9 @@ pub enum Leaf {
     AreSame,
     FloatRemainder,
     DoubleRemainder,
-    /// These five give what the methods of `Math` give in the lower tiers.
+    /// These three give what the methods of `Math` give in the lower tiers.
     Exp,
     Log,
-    Sin,
-    Cos,
     Pow,
 }
 

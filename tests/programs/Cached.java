@@ -40,6 +40,11 @@ public class Cached {
             System.out.println(ServiceLoader.load(service).stream().map(each -> each.type().getName()).sorted().toList());
         }
         System.out.println(java.sql.Date.class.getModule() + " " + String.class.getModule() + " " + int[].class.getModule());
+        // Other threads load these while the modules are being defined.
+        for (String name : List.of("jdk.internal.ref.Cleaner", "java.lang.VirtualThread")) {
+            Class<?> early = Class.forName(Object.class.getModule(), name);
+            if (early != null) System.out.println(early.getModule().getName());
+        }
         try {
             MethodHandles.lookup().findClass("jdk.internal.misc.VM");
         } catch (IllegalAccessException e) {

@@ -37,8 +37,6 @@ impl Builder<'_> {
         match (class, name, args) {
             ("Math", "exp", [_]) => Some(self.leaf(Leaf::Exp, None, result, args)),
             ("Math", "log", [_]) => Some(self.leaf(Leaf::Log, None, result, args)),
-            ("Math", "sin", [_]) => Some(self.leaf(Leaf::Sin, None, result, args)),
-            ("Math", "cos", [_]) => Some(self.leaf(Leaf::Cos, None, result, args)),
             ("Math", "pow", [_, _]) => {
                 self.math(name, result, args).or_else(|| Some(self.leaf(Leaf::Pow, None, result, args)))
             }

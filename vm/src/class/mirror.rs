@@ -18,6 +18,8 @@ const STATICS_START: u32 = 256;
 static OWN_REFERENCES: OnceLock<Vec<u32>> = OnceLock::new();
 /// The classes that were loaded before mirrors could be made, or `None` once they have theirs.
 static WAITING: Mutex<Option<Vec<&'static Class>>> = Mutex::new(Some(Vec::new()));
+/// The classes whose mirrors still lack their module.
+static BEFORE_MODULE: Mutex<Vec<&'static Class>> = Mutex::new(Vec::new());
 
 pub(super) fn set_layout(fields_end: u32, references: Vec<u32>) {
     assert!(fields_end <= STATICS_START, "the fields of java.lang.Class overlap static fields");
@@ -53,7 +55,6 @@ pub(super) fn create(t: &Mutator, class: &'static Class, how: Definition) -> Thr
         mirror.set(t, layout.shape, low::address(shape));
         mirror.set(t, layout.id, class.id().0);
         mirror.set_reference(t, layout.loader, class.loader.object(t));
-        mirror.set_reference(t, layout.module, class.module().object(t));
         mirror.set_reference(t, layout.component, class.component().map(Class::mirror));
         mirror.set_reference(t, layout.protection_domain, how.protection_domain);
         mirror.set_reference(t, layout.data, how.class_data);
@@ -65,8 +66,23 @@ pub(super) fn create(t: &Mutator, class: &'static Class, how: Definition) -> Thr
             mirror.set(t, flags, if class.is_array() { 0 } else { class.flags });
         }
         class.mirror_root().set(t, Some(mirror));
+        if !set_module(t, class) && class.loader.is_boot() && class.arena.is_permanent() {
+            // Another thread may have made the module's object just now.
+            let mut early = BEFORE_MODULE.lock();
+            early.extend((!set_module(t, class)).then_some(class));
+        }
         Ok(())
     })
+}
+
+/// Returns whether the class's module has its object yet.
+fn set_module(t: &Mutator, class: &'static Class) -> bool {
+    class.module().object(t).map(|module| class.mirror().set_reference(t, library().class.module, module)).is_some()
+}
+
+/// Follows the making of a module's object.
+pub(crate) fn set_modules(t: &Mutator) {
+    BEFORE_MODULE.lock().retain(|class| !set_module(t, class));
 }
 
 /// Makes the mirrors that had to wait for the library's layout.

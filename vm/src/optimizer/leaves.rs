@@ -20,8 +20,6 @@ pub(super) fn address(leaf: Leaf) -> usize {
         Leaf::DoubleRemainder => double_remainder as *const (),
         Leaf::Exp => math::exp as *const (),
         Leaf::Log => math::log as *const (),
-        Leaf::Sin => math::sin as *const (),
-        Leaf::Cos => math::cos as *const (),
         Leaf::Pow => math::pow as *const (),
     };
     function as usize

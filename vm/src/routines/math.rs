@@ -1,4 +1,5 @@
-//! The elementary functions of `Math`, which optimized code calls directly.
+//! The elementary functions of `Math`, which optimized code calls directly. The C library's sine and cosine are not among
+//! them, since OpenJDK's tests refuse some of their results.
 
 pub extern "C" fn exp(x: f64) -> f64 {
     x.exp()
@@ -6,14 +7,6 @@ pub extern "C" fn exp(x: f64) -> f64 {
 
 pub extern "C" fn log(x: f64) -> f64 {
     x.ln()
-}
-
-pub extern "C" fn sin(x: f64) -> f64 {
-    x.sin()
-}
-
-pub extern "C" fn cos(x: f64) -> f64 {
-    x.cos()
 }
 
 /// Java differs from C in that 1 to an infinite or undefined power is undefined, and that squares and roots are exactly

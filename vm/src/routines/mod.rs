@@ -137,8 +137,6 @@ pub(crate) fn find(method: &Method) -> Option<usize> {
         b"java/lang/Math" {
             b"exp" b"(D)D" => |a| Some(math::exp(a.double(0)).to_bits()),
             b"log" b"(D)D" => |a| Some(math::log(a.double(0)).to_bits()),
-            b"sin" b"(D)D" => |a| Some(math::sin(a.double(0)).to_bits()),
-            b"cos" b"(D)D" => |a| Some(math::cos(a.double(0)).to_bits()),
             b"pow" b"(DD)D" => |a| Some(math::pow(a.double(0), a.double(1)).to_bits()),
         }
         b"java/lang/StringLatin1" {

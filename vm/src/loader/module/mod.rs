@@ -147,13 +147,7 @@ impl Module {
     /// Binds the module to its object, in the mirrors of the classes that it already has too.
     fn bind(&'static self, t: &Mutator, object: Handle) {
         self.object.get_or_init(|| self.loader.arena.root(t, Some(object)));
-        if self.loader.is_boot() && (self.name.is_none() || *self == *BASE) {
-            let classes = self.loader.defined_classes().into_iter().chain(library().primitives);
-            let with_arrays = classes.flat_map(|class| std::iter::successors(Some(class), |c| c.known_array_class()));
-            for class in with_arrays.filter(|class| class.module() == self) {
-                class.mirror().set_reference(t, library().class.module, object);
-            }
-        }
+        crate::class::mirror::set_modules(t);
     }
 
     pub fn set_boot_unnamed(t: &Mutator, object: Handle) {
