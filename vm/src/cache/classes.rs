@@ -108,11 +108,12 @@ pub fn note(class: &'static Class, is_from_image: bool) {
     }
 }
 
-/// This run's classes and then the other dormant ones, each after its supertypes and with a name of its own.
+/// This run's classes and then the others of the application's own image, each after its supertypes and with a name of
+/// its own.
 pub(super) fn worth_keeping() -> Vec<Kept> {
     let (mut names, mut ids) = (FxHashSet::default(), FxHashSet::default());
-    let dormant =
-        contents().into_iter().flat_map(|contents| &contents.classes.in_order).map(|dormant| dormant.kept.clone());
+    let own = contents().filter(|_| super::is_warm());
+    let dormant = own.into_iter().flat_map(|contents| &contents.classes.in_order).map(|dormant| dormant.kept.clone());
     let mut all: Vec<_> = DEFINED.lock().iter().cloned().chain(dormant).collect();
     all.retain(|&Kept { class, .. }| {
         let has_supertypes = class.superclass.iter().chain(&class.interfaces).all(|parent| ids.contains(&parent.id()));

@@ -26,7 +26,7 @@ use crate::{Mutator, Thread, optimizer, vm};
 /// A run that has missed fewer classes, lambdas and profiles than this writes nothing.
 const WORTH_WRITING: usize = 24;
 /// The library's image has the first so many classes of the boot loader that some program loaded.
-const LIBRARY_CLASSES: usize = 520;
+const LIBRARY_CLASSES: usize = 480;
 
 #[derive(Default)]
 struct Contents {
